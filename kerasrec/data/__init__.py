@@ -1,0 +1,1 @@
+"""Files to articles and impressions, in flat NumPy arrays. Imports no framework."""

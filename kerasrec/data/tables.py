@@ -1,0 +1,87 @@
+"""What every reader returns: articles, impressions, and a data set's splits."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from kerasrec.data.ragged import Ragged
+from kerasrec.errors import KerasrecError
+
+UNKNOWN = -1
+"""In place of a row number: a candidate that the articles table lacks, or an anonymous reader."""
+
+
+@dataclass(frozen=True, eq=False)
+class Articles:
+    """A catalogue, one row per article. Text columns are object arrays of `str`, with `""` for an empty field."""
+
+    ids: np.ndarray
+    titles: np.ndarray
+    abstracts: np.ndarray
+    categories: np.ndarray
+    subcategories: np.ndarray
+    published: np.ndarray
+    """`datetime64[us]`, `NaT` where unknown."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@dataclass(frozen=True, eq=False)
+class Impressions:
+    """A log in file order. An impression is one list of candidates shown to one reader, and is keyed by position."""
+
+    articles: Articles
+    ids: np.ndarray
+    """Each impression's id as text. Ids may repeat."""
+    times: np.ndarray
+    """`datetime64[us]`, in UTC where the file gives a zone."""
+    user_ids: np.ndarray
+    """Distinct reader ids as text. A part of a log keeps the whole log's list."""
+    users: np.ndarray
+    """Each impression's row in `user_ids`, or `UNKNOWN`."""
+    histories: Ragged
+    """Rows of `articles` that the reader clicked earlier, oldest first. A reader's equal histories share one window."""
+    candidates: Ragged
+    """Rows of `articles`, or `UNKNOWN`, in file order."""
+    clicked: np.ndarray | None
+    """A boolean beside each of `candidates.values`, or `None` when the log has no labels."""
+    format: str = "mind"
+    """`mind`, `ebnerd`, `events` or `simulated`."""
+    negatives_drawn: bool = False
+    """The log held clicks alone, so the other candidates were drawn and were never shown."""
+    notes: tuple[str, ...] = ()
+    """What a report must say about how the log was read."""
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    def labels(self) -> Ragged:
+        """Whether each candidate was clicked, in the shape of `candidates`."""
+        if self.clicked is None:
+            raise KerasrecError("The log has no labels: it does not say which candidates were clicked.")
+        return replace(self.candidates, values=self.clicked)
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """Some of the impressions, over the same articles."""
+        return replace(
+            self,
+            ids=self.ids[rows],
+            times=self.times[rows],
+            users=self.users[rows],
+            histories=self.histories.take(rows),
+            candidates=self.candidates.take(rows),
+        )
+
+    def split_by_time(self, share: float) -> tuple[Self, Self]:
+        """The earlier impressions, and about `share` of them that are all strictly later."""
+        if not 0 < share < 1:
+            raise KerasrecError(f"The share to hold out must lie between 0 and 1, not {share}.")
+        moments = np.sort(self.times)
+        after_first = np.searchsorted(moments, moments[0], side="right") if len(self) else 0
+        if after_first == len(self):
+            raise KerasrecError("The log cannot be split by time, because it holds fewer than two distinct times.")
+        later = self.times >= moments[max(len(self) - max(round(share * len(self)), 1), int(after_first))]
+        return self.take(np.flatnonzero(~later)), self.take(np.flatnonzero(later))
