@@ -1,0 +1,1 @@
+"""Scoring a log, and measuring the scores."""
