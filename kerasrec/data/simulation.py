@@ -1,0 +1,183 @@
+"""A seeded, simulated newsroom. Every word, article, reader and click in it is invented."""
+
+from itertools import product
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kerasrec.data.dataset import Dataset
+from kerasrec.data.ragged import Ragged, ranges
+from kerasrec.data.tables import UNKNOWN, Articles, Impressions
+from kerasrec.errors import KerasrecError
+
+CATEGORIES = ("news", "sports", "finance", "food", "travel", "health", "science", "music", "motors", "weather")
+SUBCATEGORIES = 3
+TOPICS = len(CATEGORIES) * SUBCATEGORIES
+START = np.datetime64("2024-03-13", "us")
+DAY = 86_400
+TRAIN_DAYS = 6
+ARCHIVE_DAYS = 14
+"""Articles appear for this long before the log starts. Histories are drawn from them."""
+
+
+def simulate(
+    impressions: int = 4000, readers: int = 800, articles: int = 1500, candidates: int = 12, seed: int = 0
+) -> Dataset:
+    """Simulates six days of clicks as `train` and the seventh as `dev`.
+
+    Each article has a topic, which shows in its words, and an appeal. Each reader has two favourite topics, which show
+    in their history. An impression lists recent articles, and the reader prefers those that suit their taste, have
+    appeal and are fresh.
+
+    Args:
+        impressions: The size of `train`. `dev` has a sixth as many.
+        readers: How many readers there are. A few are much more active than the rest.
+        articles: The size of the catalogue, which both splits share.
+        candidates: The mean number of candidates in an impression.
+        seed: Equal arguments give equal data.
+    """
+    if min(impressions, readers) < 1 or candidates < 2 or articles < 2 * candidates:
+        raise KerasrecError("A simulation needs an impression, a reader, two candidates and twice as many articles.")
+    rng = np.random.default_rng(seed)
+    topics = rng.integers(TOPICS, size=articles)
+    appeal = rng.normal(0, 0.6, articles)
+    published = np.linspace(-ARCHIVE_DAYS * DAY, (TRAIN_DAYS + 1) * DAY, articles).astype(np.int64)
+    catalogue = _catalogue(rng, topics, published)
+    tastes = rng.integers(TOPICS, size=(readers, 2))
+    histories = _histories(rng, tastes, topics[published < 0], appeal)
+    user_ids = _numbered("U", readers)
+    activity = rng.lognormal(0, 0.7, readers)
+
+    def log(count: int, first_day: int, days: int) -> Impressions:
+        seconds = np.sort(rng.integers(first_day * DAY, (first_day + days) * DAY, count))
+        users = rng.choice(readers, count, p=activity / activity.sum()).astype(np.int32)
+        newest = np.searchsorted(published, seconds) - 1
+        shown, clicked = _lists(rng, newest, tastes[users], topics, appeal, candidates)
+        times = START + seconds.astype("timedelta64[s]")
+        ids = _numbered("", count)
+        return Impressions(catalogue, ids, times, user_ids, users, histories.take(users), shown, clicked, "simulated")
+
+    train, dev = log(impressions, 0, TRAIN_DAYS), log(max(impressions // TRAIN_DAYS, 1), TRAIN_DAYS, 1)
+    return Dataset("simulated newsroom", {"train": lambda: train, "dev": lambda: dev}, lambda: catalogue)
+
+
+def write_mind(impressions: Impressions, folder: str | PathLike[str]) -> None:
+    """Writes a split as MIND's `news.tsv` and `behaviors.tsv`, which keep whole seconds and no publication times."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    articles = impressions.articles
+    fields = (articles.ids, articles.categories, articles.subcategories, articles.titles, articles.abstracts)
+    one_line = [pc.replace_substring_regex(pa.array(field, pa.string()), r"[\t\r\n]", " ") for field in fields]
+    (folder / "news.tsv").write_bytes(_lines(*one_line, "", "[]", "[]"))
+
+    ids = [*articles.ids, "unknown"]
+    # Three spellings of each id, so that a label costs no text operation.
+    spellings = pa.array([name + suffix for suffix in ("", "-0", "-1") for name in ids])
+    user_ids = pa.array([*impressions.user_ids, ""])
+    with (folder / "behaviors.tsv").open("wb") as file:
+        for start in range(0, len(impressions), 50_000):
+            part = impressions.take(slice(start, start + 50_000))
+            shown = part.candidates.flat() % len(ids)
+            if part.clicked is not None:
+                shown = shown + len(ids) * (1 + part.labels.flat())
+            times = pc.strftime(pa.array(part.times.astype("datetime64[s]")), "%m/%d/%Y %I:%M:%S %p")
+            file.write(
+                _lines(
+                    pa.array(part.ids, pa.string()),
+                    user_ids.take(np.where(part.users == UNKNOWN, len(user_ids) - 1, part.users)),
+                    pc.replace_substring_regex(times, r"\b0(\d/|\d:\d\d:)", r"\1"),
+                    _joined(spellings, part.histories.flat(), part.histories.lengths),
+                    _joined(spellings, shown, part.candidates.lengths),
+                )
+            )
+
+
+def _catalogue(rng: np.random.Generator, topics: np.ndarray, published: np.ndarray) -> Articles:
+    count = len(topics)
+    syllables = ["".join(letters) for letters in product("bdfgklmnprstvz", "aeiou")]
+    per_topic = int(np.clip(count // 50, 8, 1000))
+    common = TOPICS * per_topic
+    codes = rng.choice(len(syllables) ** 3, 2 * common, replace=False)
+    words = pa.array(
+        ["".join(syllables[digit] for digit in np.unravel_index(code, [len(syllables)] * 3)) for code in codes]
+    )
+
+    def texts(lengths: np.ndarray) -> np.ndarray:
+        owners = np.repeat(topics, lengths)
+        topical = common + owners * per_topic + _zipf(rng, per_topic, len(owners))
+        chosen = np.where(rng.random(len(owners)) < 0.4, topical, _zipf(rng, common, len(owners)))
+        return pc.utf8_capitalize(_joined(words, chosen, lengths)).to_numpy(zero_copy_only=False)
+
+    names = np.array([f"{name}{number + 1}" for name in CATEGORIES for number in range(SUBCATEGORIES)], object)
+    return Articles(
+        ids=_numbered("N", count),
+        titles=texts(3 + rng.poisson(9, count)),
+        abstracts=texts(np.ceil(rng.gamma(3, 12, count)).astype(np.int64) * (rng.random(count) > 0.05)),
+        categories=np.array(CATEGORIES, object)[topics // SUBCATEGORIES],
+        subcategories=names[topics],
+        published=START + published.astype("timedelta64[s]"),
+    )
+
+
+def _histories(rng: np.random.Generator, tastes: np.ndarray, topics: np.ndarray, appeal: np.ndarray) -> Ragged:
+    """One history per reader, from the archive whose `topics` are given."""
+    readers = len(tastes)
+    lengths = np.minimum(rng.lognormal(3, 1, readers).astype(np.int64), 400) * (rng.random(readers) > 0.02)
+    owners = np.repeat(np.arange(readers, dtype=np.int32), lengths)
+    # An urn, in topic order, that holds appealing articles several times.
+    order = np.argsort(topics, kind="stable").astype(np.int32)
+    urn = np.repeat(order, np.ceil(np.exp(2 * appeal[order])).astype(np.int64))
+    bounds = np.searchsorted(topics[urn], np.arange(TOPICS + 1))
+    wanted = tastes[owners, rng.integers(2, size=len(owners), dtype=np.int8)]
+    sizes = np.diff(bounds)[wanted]
+    loyal = (rng.random(len(owners), np.float32) < 0.8) & (sizes > 0)
+    draws = np.where(loyal, bounds[wanted], 0) + rng.integers(np.where(loyal, sizes, len(urn)))
+    return Ragged.from_lengths(urn[draws], lengths)
+
+
+def _lists(
+    rng: np.random.Generator, newest: np.ndarray, tastes: np.ndarray, topics: np.ndarray, appeal: np.ndarray, mean: int
+) -> tuple[Ragged, np.ndarray]:
+    """Each impression's candidates and clicks, given the newest article at its time and its reader's tastes."""
+    longest = min(8 * mean, int(newest.min()) + 1)
+    lengths = np.minimum(2 + np.rint(rng.gamma(1.5, (mean - 2) / 1.5, len(newest))).astype(np.int64), longest)
+    shown = Ragged.from_lengths(np.empty(lengths.sum(), np.int32), lengths)
+    clicked = np.zeros(len(shown.values), bool)
+    topic = np.arange(TOPICS)
+    liking = 2.5 * (topic[:, None] // SUBCATEGORIES == topic // SUBCATEGORIES) + 1.5 * np.eye(TOPICS)
+    live = max(longest, 2 * len(topics) // (ARCHIVE_DAYS + TRAIN_DAYS + 1))  # about two days' articles
+    for length in np.unique(lengths):
+        rows = np.flatnonzero(lengths == length)
+        # Sorted draws plus their ranks are distinct. Squaring favours fresh articles.
+        draws = np.sort(rng.random((len(rows), length), np.float32), axis=1) ** 2
+        ages = rng.permuted((draws * (live - length)).astype(np.int64) + np.arange(length), axis=1)
+        articles = newest[rows, None] - ages
+        taste = np.maximum(*(liking[tastes[rows, which, None], topics[articles]] for which in range(2)))
+        utility = taste + appeal[articles] - ages / live + rng.gumbel(size=ages.shape)
+        clicks = np.minimum(rng.geometric(0.7, len(rows)), max(length // 4, 1))
+        threshold = np.sort(utility, axis=1)[np.arange(len(rows)), -clicks]
+        places = ranges(shown.starts[rows], lengths[rows])
+        shown.values[places] = articles.ravel()
+        clicked[places] = (utility >= threshold[:, None]).ravel()
+    return shown, clicked
+
+
+def _zipf(rng: np.random.Generator, ranks: int, count: int) -> np.ndarray:
+    """Ranks from 0, with a probability of about 1 / (rank + 1)."""
+    return ((ranks + 1) ** rng.random(count)).astype(np.int64) - 1
+
+
+def _numbered(prefix: str, count: int) -> np.ndarray:
+    return np.array([f"{prefix}{number}" for number in range(1, count + 1)], object)
+
+
+def _joined(words: pa.Array, chosen: np.ndarray, lengths: np.ndarray) -> pa.Array:
+    """Consecutive runs of the chosen words, with spaces between."""
+    return pc.binary_join(pa.LargeListArray.from_arrays(np.r_[0, np.cumsum(lengths)], words.take(chosen)), " ")
+
+
+def _lines(*fields: pa.Array | str) -> bytes:
+    return "".join(f"{line}\n" for line in pc.binary_join_element_wise(*fields, "\t").to_pylist()).encode()
