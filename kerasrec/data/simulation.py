@@ -147,7 +147,7 @@ def _lists(
     shown = Ragged.from_lengths(np.empty(lengths.sum(), np.int32), lengths)
     clicked = np.zeros(len(shown.values), bool)
     topic = np.arange(TOPICS)
-    liking = 2.5 * (topic[:, None] // SUBCATEGORIES == topic // SUBCATEGORIES) + 1.5 * np.eye(TOPICS)
+    liking = 4 * (topic[:, None] // SUBCATEGORIES == topic // SUBCATEGORIES) + 1.5 * np.eye(TOPICS)
     live = max(longest, 2 * len(topics) // (ARCHIVE_DAYS + TRAIN_DAYS + 1))  # about two days' articles
     for length in np.unique(lengths):
         rows = np.flatnonzero(lengths == length)
