@@ -6,8 +6,9 @@ from functools import cache, cached_property
 from kerasrec.data.tables import Articles, Impressions
 from kerasrec.errors import KerasrecError
 
-SPLIT_NAMES = {"train": "train", "training": "train", "dev": "dev", "valid": "dev", "validation": "dev", "test": "test"}
-SPLIT_NAMES |= {"val": "dev", "testset": "test"}
+SPLITS = ("train", "dev", "test")
+SPLIT_NAMES = {name: name for name in SPLITS} | {"training": "train", "testset": "test"}
+SPLIT_NAMES |= dict.fromkeys(("val", "valid", "validation"), "dev")
 
 
 class Dataset:
@@ -29,7 +30,7 @@ class Dataset:
     ) -> None:
         self.name = name
         self.single = single
-        self._splits = {split: cache(splits[split]) for split in ("train", "dev", "test") if split in splits}
+        self._splits = {split: cache(splits[split]) for split in SPLITS if split in splits}
         self._articles = articles
 
     def __repr__(self) -> str:

@@ -1,80 +1,146 @@
-"""Recognises a data set from its files."""
+"""Opens a data set: a folder, a zip, a known name, or a pair of tables."""
 
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import fields
 from functools import cache, partial
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-import pandas as pd
+import pyarrow as pa
 
-from kerasrec.data.dataset import SPLIT_NAMES, Dataset
-from kerasrec.data.ragged import Ragged
+from kerasrec.data.articles import read_catalogue, union
+from kerasrec.data.caching import Splits, cached
+from kerasrec.data.dataset import Dataset
+from kerasrec.data.discovery import Log, find_logs
+from kerasrec.data.download import RELEASES, download, known_zips
+from kerasrec.data.ebnerd import read_ebnerd
+from kerasrec.data.events import WHOLE, read_events
+from kerasrec.data.files import File
+from kerasrec.data.mind import read_mind
+from kerasrec.data.options import ReadOptions
+from kerasrec.data.sources import Source
 from kerasrec.data.tables import Articles, Impressions
 from kerasrec.errors import KerasrecError
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def load_dataset(source: str | PathLike[str]) -> Dataset:
-    """Opens a MIND or EB-NeRD folder."""
-    root = Path(source)
-    logs = sorted([*root.glob("behaviors.*"), *root.glob("*/behaviors.*")])
-    if not logs:
-        raise KerasrecError(f"{root} holds no behaviors.tsv or behaviors.parquet.")
-    splits = {SPLIT_NAMES.get(log.parent.name, "train"): partial(_read, log) for log in logs}
+__all__ = ["Dataset", "ReadOptions", "load_dataset", "read_articles"]
 
-    def union() -> Articles:
-        return _articles(pd.concat([_frame(_catalogue(log)) for log in logs]).drop_duplicates("id"))
-
-    return Dataset(root.name, splits, union, single=logs[0].parent == root)
+TableLike: TypeAlias = "str | PathLike[str] | pd.DataFrame"
 
 
-def read_articles(path: str | PathLike[str]) -> Articles:
-    """Reads an articles file."""
-    return _articles(_frame(Path(path)))
+def load_dataset(
+    source: str | PathLike[str] | None = None,
+    *,
+    articles: "TableLike | None" = None,
+    events: "TableLike | None" = None,
+    **options: Any,
+) -> Dataset:
+    """Opens MIND, EB-NeRD or your own logs. The format is recognised from the files.
+
+    Args:
+        source: A data set's root or one split, as a folder or a zip, or a log with its articles beside it. A name such
+            as `MINDsmall` is downloaded, unless a path of that name exists.
+        articles: In place of `source`, an articles table as a path or a DataFrame.
+        events: The events table that goes with `articles`.
+        **options: Fields of `ReadOptions`. `columns` may also be a mapping from fields to column names.
+
+    Example:
+        >>> data = load_dataset(articles="stories.csv", events="views.parquet", columns="user_id=cookie")
+        >>> len(data.train), len(data.dev)
+    """
+    settings = _settings(options)
+    if source is None and articles is not None and events is not None:
+        log = _source(events)
+        name = log.name if isinstance(log, File) else "events"
+        return _own_logs(name, {WHOLE: log}, [_source(articles)], settings, single=True)
+    if not source or articles is not None or events is not None:
+        raise KerasrecError("Give either a data set's path or name, or both `articles` and `events`.")
+    path = Path(source).expanduser()
+    if not path.exists():
+        if not (zips := known_zips(str(source))):
+            raise KerasrecError(f"{source} does not exist, and is none of the known names: {', '.join(RELEASES)}.")
+        downloads = {split: cache(partial(_downloaded, name)) for split, name in zips.items()}
+        return _benchmark(str(source), downloads, settings, single=len(zips) == 1)
+    logs, single = find_logs(path)
+    name = path.resolve().name.removesuffix(".zip")
+    if len(formats := {log.format for log in logs.values()}) > 1:
+        raise KerasrecError(f"{source} mixes the formats {' and '.join(sorted(formats))}. Name one data set's folder.")
+    if formats == {"events"}:
+        catalogues = list({str(log.articles): log.articles for log in logs.values()}.values())
+        return _own_logs(name, {split: log.file for split, log in logs.items()}, catalogues, settings, single)
+    return _benchmark(name, {split or "train": partial(logs.__getitem__, split) for split in logs}, settings, single)
 
 
-def _catalogue(log: Path) -> Path:
-    return log.with_name("news.tsv") if log.suffix == ".tsv" else log.parent.with_name("articles.parquet")
+def read_articles(source: TableLike, **options: Any) -> Articles:
+    """Reads an articles table: MIND's `news.tsv`, a CSV, TSV, Parquet or JSON Lines file, or a DataFrame.
+
+    `options` are fields of `ReadOptions`.
+    """
+    return read_catalogue(_source(source), _settings(options))
 
 
-@cache
-def _frame(path: Path) -> pd.DataFrame:
-    names = ["id", "category", "subcategory", "title", "abstract"]
-    if path.suffix == ".tsv":
-        return pd.read_table(path, names=names, usecols=range(5), quoting=3, dtype=str, na_filter=False)
-    frame = pd.read_parquet(path).rename(columns={"article_id": "id", "subtitle": "abstract"})
-    return frame.assign(subcategory=[str(row[0]) if len(row) else "" for row in frame.subcategory])[names].astype(str)
+def _benchmark(name: str, logs: Mapping[str, Callable[[], Log]], options: ReadOptions, single: bool) -> Dataset:
+    """MIND or EB-NeRD, whose splits stand alone. Each is located and read when first used."""
+    catalogues: dict[str, Articles] = {}
+
+    def catalogue(split: str) -> Articles:
+        file = logs[split]().articles
+        if str(file) not in catalogues:
+            catalogues[str(file)] = read_catalogue(file, options)
+        return catalogues[str(file)]
+
+    def read(split: str) -> Impressions:
+        log, articles = logs[split](), catalogue(split)
+        parse = partial(read_mind, log.file) if log.history is None else partial(read_ebnerd, log.file, log.history)
+        return _finish(cached(log.files, options, articles, lambda: {WHOLE: parse(articles, options)}))[WHOLE]
+
+    readers = {split: partial(read, split) for split in logs}
+    return Dataset(name, readers, lambda: union([catalogue(split) for split in logs]), single)
 
 
-def _articles(frame: pd.DataFrame) -> Articles:
-    texts = (frame[name].to_numpy(object) for name in ("id", "title", "abstract", "category", "subcategory"))
-    return Articles(*texts, np.full(len(frame), "NaT", "datetime64[us]"))
+def _own_logs(
+    name: str, events: Mapping[str, Source], catalogues: list[Source], options: ReadOptions, single: bool
+) -> Dataset:
+    """Events tables, which are read at once: their splits depend on each other and on their contents."""
+    articles = union([read_catalogue(source, options) for source in catalogues])
+    read = partial(read_events, events, articles, options)
+    sources = [*events.values(), *catalogues]
+    on_disk = all(isinstance(source, File) for source in sources)
+    splits = _finish(cached(sources, options, articles, read) if on_disk else read())
+    readers = {split or "train": partial(splits.__getitem__, split) for split in splits}
+    return Dataset(name, readers, lambda: articles, single and len(splits) == 1)
 
 
-def _read(log: Path) -> Impressions:
-    articles = _articles(_frame(_catalogue(log)))
-    row = {name: index for index, name in enumerate(articles.ids)}
-    if log.suffix == ".tsv":
-        frame = pd.read_table(log, names=["id", "user", "time", "history", "shown"], dtype=str, na_filter=False)
-        times = pd.to_datetime(frame.time, format="%m/%d/%Y %I:%M:%S %p")
-        shown = [[item[:-2] for item in text.split()] for text in frame.shown]
-        clicked = [item[-1] == "1" for text in frame.shown for item in text.split()]
-        windows, distinct = pd.factorize(frame.history)
-        past = [text.split() for text in distinct]
-    else:
-        frame = pd.read_parquet(log).rename(columns={"impression_id": "id", "user_id": "user"})
-        times, shown = frame.impression_time, frame.article_ids_inview
-        clicked = np.concatenate([np.isin(a, b) for a, b in zip(shown, frame.article_ids_clicked, strict=True)])
-        history = pd.read_parquet(log.with_name("history.parquet"), columns=["user_id", "article_id_fixed"])
-        windows, past = pd.Index(history.user_id).get_indexer(frame.user), history.article_id_fixed
-    users, user_ids = pd.factorize(frame.user.astype(str))
-    return Impressions(
-        articles,
-        frame.id.astype(str).to_numpy(object),
-        times.to_numpy("datetime64[us]"),
-        user_ids.to_numpy(object),
-        users.astype(np.int32),
-        Ragged.from_rows([row[str(x)] for x in xs if str(x) in row] for xs in past).take(windows),
-        Ragged.from_rows([row.get(str(x), -1) for x in xs] for xs in shown),
-        np.array(clicked),
-        "mind" if log.suffix == ".tsv" else "ebnerd",
-    )
+def _finish(splits: Splits) -> Splits:
+    """Warns of each note once, and hands back the memory that parsing used."""
+    for note in dict.fromkeys(note for log in splits.values() for note in log.notes):
+        logging.getLogger("kerasrec").warning(note)
+    pa.default_memory_pool().release_unused()
+    return splits
+
+
+def _downloaded(filename: str) -> Log:
+    logs, _ = find_logs(download(filename))
+    return next(iter(logs.values()))
+
+
+def _source(table: TableLike) -> Source:
+    if isinstance(table, str | PathLike):
+        return Path(table).expanduser()
+    if not hasattr(table, "iloc"):
+        raise KerasrecError(f"A table must be a path or a pandas DataFrame, not a {type(table).__name__}.")
+    return table
+
+
+def _settings(options: dict[str, Any]) -> ReadOptions:
+    names = [field.name for field in fields(ReadOptions)]
+    if unknown := [name for name in options if name not in names]:
+        raise KerasrecError(f"There is no reading option {unknown[0]!r}. The options are {', '.join(names)}.")
+    if isinstance(columns := options.get("columns"), Mapping):
+        # Names are compared by their letters and digits, so a comma in one can go.
+        options["columns"] = ",".join(f"{field}={name.replace(',', '')}" for field, name in columns.items())
+    return ReadOptions(**options)

@@ -66,6 +66,21 @@ class Ragged:
         """The row of each item of `flat()`."""
         return np.repeat(np.arange(len(self)), self.lengths)
 
+    def checksums(self) -> np.ndarray:
+        """A 64-bit polynomial hash of each row's values in order, at a cost that overlapping rows do not add to."""
+        base, step = 0x9E3779B97F4A7C15, 2**20
+        powers = np.cumprod(np.full(min(step, len(self.values)), base, np.uint64))
+        # The weighted sum of all values before each bound, found in one pass. Arithmetic wraps at 2**64.
+        bounds, inverse = np.unique(np.r_[self.starts, self.stops], return_inverse=True)
+        sums, total = np.zeros(len(bounds), np.uint64), np.zeros(1, np.uint64)
+        for start in range(0, len(self.values), step):
+            part = self.values[start : start + step].astype(np.uint64)
+            running = np.cumsum(part * powers[: len(part)]) * np.uint64(pow(base, start, 2**64)) + total
+            inside = slice(*np.searchsorted(bounds, [start, start + step], side="right"))
+            sums[inside], total = running[bounds[inside] - start - 1], running[-1:]
+        before, after = np.split(sums[inverse], 2)
+        return (after - before) * np.uint64(pow(base, -1, 2**64)) ** self.starts.astype(np.uint64)
+
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """`arange(start, start + length)` for each pair, joined."""

@@ -1,6 +1,8 @@
 """What every reader returns: articles, impressions, and a data set's splits."""
 
-from dataclasses import dataclass, replace
+import hashlib
+import json
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -53,6 +55,8 @@ class Impressions:
     """The log held clicks alone, so the other candidates were drawn and were never shown."""
     notes: tuple[str, ...] = ()
     """What a report must say about how the log was read."""
+    unknown_history_ids: int = 0
+    """How many distinct ids left the whole log's histories because the articles table lacks them."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -74,6 +78,22 @@ class Impressions:
             histories=self.histories.take(rows),
             candidates=self.candidates.take(rows),
         )
+
+    def fingerprint(self) -> str:
+        """A hash of the articles and impressions. It does not depend on the files' format or the arrays' layout."""
+        digest = hashlib.sha256()
+
+        def add(values: np.ndarray) -> None:
+            digest.update(json.dumps(values.tolist()).encode() if values.dtype == object else values.astype("<i8").data)
+
+        for field in fields(self.articles):
+            add(getattr(self.articles, field.name))
+        for column in (self.ids, self.times, np.append(self.user_ids, "")[self.users]):
+            add(column)
+        for lists in (self.histories, self.candidates, *([] if self.clicked is None else [self.labels])):
+            add(lists.lengths)
+            add(lists.checksums())
+        return digest.hexdigest()[:16]
 
     def split_by_time(self, share: float) -> tuple[Self, Self]:
         """The earlier impressions, and about `share` of them that are all strictly later."""

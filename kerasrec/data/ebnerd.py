@@ -1,0 +1,76 @@
+"""EB-NeRD's `behaviors.parquet` and `history.parquet`."""
+
+import numpy as np
+import pyarrow as pa
+
+from kerasrec.data.files import File
+from kerasrec.data.indexing import ArticleIndex, check_candidates, index_readers, join_lists
+from kerasrec.data.options import ReadOptions
+from kerasrec.data.ragged import Ragged
+from kerasrec.data.schemas import EBNERD_BEHAVIORS, EBNERD_HISTORY
+from kerasrec.data.sources import read_blocks
+from kerasrec.data.table import TEXT, Table, factorize, list_lengths, lookup, strings
+from kerasrec.data.tables import Articles, Impressions
+from kerasrec.data.times import parse_times
+from kerasrec.errors import KerasrecError
+
+
+def read_ebnerd(file: File, history: File, articles: Articles, options: ReadOptions) -> Impressions:
+    """Reads one split. A reader has one history for the whole split, which is empty if the history file lacks them."""
+    index = ArticleIndex(articles)
+    blocks, shown, labels, times = [], [], [], []
+    unshown = 0
+    for block in read_blocks(file, EBNERD_BEHAVIORS, options):
+        lists = _lists(block, "article_ids_inview")
+        check_candidates(block, list_lengths(lists))
+        shown.append((index.rows(lists.flatten()), list_lengths(lists)))
+        if "article_ids_clicked" in block.columns:
+            clicked, missing = _labels(lists, _lists(block, "article_ids_clicked"))
+            labels.append(clicked)
+            unshown += missing
+        times.append(parse_times(block, "timestamp", options))
+        blocks.append(block.only("impression_id", "user_id"))
+    table = Table.join(blocks)
+    histories, absent = _histories(history, table, index, options)
+    counts = {"clicks on articles that were not in view, ignored": unshown, "impressions with no history row": absent}
+    log = Impressions(
+        articles,
+        strings(table.text("impression_id")),
+        np.concatenate(times),
+        *index_readers(table.text("user_id")),
+        histories,
+        join_lists(shown),
+        np.concatenate(labels) if labels else None,
+        format="ebnerd",
+        notes=tuple(f"{file}: {what}: {count:,}." for what, count in counts.items() if count),
+    )
+    return index.check(log, table.name)
+
+
+def _lists(block: Table, field: str) -> pa.Array:
+    if block.columns[field].type == TEXT:
+        raise KerasrecError(f"{block.name}: the column {field} must hold lists of article ids.")
+    return block.columns[field]
+
+
+def _labels(shown: pa.Array, clicks: pa.Array) -> tuple[np.ndarray, int]:
+    """Whether each candidate was clicked, and how many clicks match no candidate."""
+    codes, distinct = factorize(pa.chunked_array([shown.flatten(), clicks.flatten()]))
+    owners = np.concatenate([np.repeat(np.arange(len(lists)), list_lengths(lists)) for lists in (shown, clicks)])
+    seen, clicked = np.split(owners * len(distinct) + codes, [len(shown.flatten())])
+    labels = lookup(pa.array(seen), pa.array(clicked)) >= 0
+    return labels, np.count_nonzero(~np.isin(clicked, seen[labels]))
+
+
+def _histories(file: File, impressions: Table, index: ArticleIndex, options: ReadOptions) -> tuple[Ragged, int]:
+    """Each impression's history, and how many impressions are by a reader whom the file lacks."""
+    blocks, lists = [], []
+    for block in read_blocks(file, EBNERD_HISTORY, options):
+        lists.append(index.histories(_lists(block, "article_id_fixed")))
+        blocks.append(block.only("user_id"))
+    table = Table.join(blocks)
+    codes, readers = factorize(table.text("user_id"))
+    table.refuse(codes != np.arange(len(codes)), "user_id", "has a second history.")
+    rows = lookup(impressions.text("user_id"), readers)
+    nobody = (np.empty(0, np.int32), np.zeros(1, np.int64))  # the last row, which -1 selects
+    return join_lists([*lists, nobody]).take(rows), np.count_nonzero(rows < 0)

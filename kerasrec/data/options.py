@@ -1,0 +1,58 @@
+"""The settings of reading, and its limits."""
+
+import io
+import zoneinfo
+from dataclasses import dataclass, field
+
+from kerasrec.errors import KerasrecError
+
+MAX_LINE = 2_000_000
+"""Characters in a line of a text file, and in any one field."""
+MAX_CANDIDATES = 10_000
+"""Candidates in one impression."""
+MAX_UNPACKED = 64 * 2**30
+"""The size of a zip once unpacked, and of a text file, compressed or not."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the files cannot say for themselves. Each field is a keyword of `load_dataset` and a command-line flag."""
+
+    columns: str = field(
+        default="",
+        metadata={"help": "Columns with unusual names, such as user_id=visitor,title=rubrik. FIELD= ignores a field."},
+    )
+    encoding: str = field(default="utf-8", metadata={"help": "The encoding of text files, such as cp1252 or utf-16."})
+    date_order: str = field(
+        default="", metadata={"help": "dmy or mdy, for dates such as 01/02/2024 where the file does not settle it."}
+    )
+    timezone: str = field(
+        default="", metadata={"help": "The zone of times that name none, such as Europe/Oslo. Without it, UTC."}
+    )
+    dev_share: float = field(
+        default=0.2,
+        metadata={"help": "The latest share of an events table without splits that becomes dev. 0 keeps it whole."},
+    )
+    drawn_negatives: int = field(
+        default=9, metadata={"help": "How many other articles to draw for each click, in a log of clicks alone."}
+    )
+    live_hours: float = field(
+        default=48.0,
+        metadata={"help": "Drawn negatives were published or clicked at most this many hours before the click."},
+    )
+
+    def __post_init__(self) -> None:
+        if self.date_order not in ("", "dmy", "mdy"):
+            raise KerasrecError(f"--date_order must be dmy or mdy, not {self.date_order!r}.")
+        if not 0 <= self.dev_share < 1:
+            raise KerasrecError(f"--dev_share must be at least 0 and below 1, not {self.dev_share}.")
+        if not 0 < self.drawn_negatives < MAX_CANDIDATES:
+            raise KerasrecError(f"--drawn_negatives must be 1 to {MAX_CANDIDATES - 1:,}, not {self.drawn_negatives}.")
+        if not 0 < self.live_hours <= 1e6:
+            raise KerasrecError(f"--live_hours must be above 0 and at most a million, not {self.live_hours}.")
+        if self.timezone and self.timezone not in zoneinfo.available_timezones():
+            raise KerasrecError(f"--timezone must be a name such as Europe/Oslo or UTC, not {self.timezone!r}.")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except LookupError:
+            raise KerasrecError(f"--encoding must be a name such as utf-8 or cp1252, not {self.encoding!r}.") from None
