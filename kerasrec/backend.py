@@ -1,0 +1,98 @@
+"""Everything that differs between JAX, TensorFlow and torch. Importing this module imports none of them."""
+
+import ctypes
+import importlib.util
+import os
+import platform
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from kerasrec.cache import cache_dir
+from kerasrec.errors import KerasrecError
+
+Tensor = Any
+"""A tensor of the backend, or a symbolic `KerasTensor`."""
+
+BACKENDS = ("jax", "tensorflow", "torch")
+"""Fastest first."""
+
+
+def select(name: str | None = None) -> str:
+    """Chooses the backend before Keras is imported: `name`, else `KERAS_BACKEND`, else the fastest one installed."""
+    installed = [backend for backend in BACKENDS if importlib.util.find_spec(backend)]
+    name = name or os.environ.get("KERAS_BACKEND") or (installed or BACKENDS)[0]
+    if name not in BACKENDS:
+        raise KerasrecError(f"Unknown backend {name!r}. Choose one of {', '.join(BACKENDS)}.")
+    if name not in installed:
+        raise KerasrecError(f"The {name} backend is not installed. Install it with: pip install {name}")
+    os.environ["KERAS_BACKEND"] = name
+    return name
+
+
+def current() -> str:
+    import keras
+
+    return keras.backend.backend()
+
+
+@cache
+def prepare() -> None:
+    """Sets the process up for fast steps. Runs once, when the first model is made."""
+    if platform.libc_ver()[0] == "glibc":
+        # glibc hands every large block back to the kernel, so each step would fault its working memory in again.
+        trim_threshold, top_pad, mmap_max, arena_max = -1, -2, -4, -8
+        for option, value in (mmap_max, 0), (arena_max, 1), (trim_threshold, 2**31 - 1), (top_pad, 2**26):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def reuse_compiled_code() -> None:
+    """Keeps compiled steps on disk for later runs, where the backend can."""
+    if current() == "jax":
+        import jax
+
+        if not jax.config.jax_compilation_cache_dir:
+            jax.config.update("jax_compilation_cache_dir", str(cache_dir("jax")))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def scan(step: Callable[..., tuple[Tensor, ...]], states: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Runs `states = step(*states, *inputs_at_t)` along the first axis, and returns every step's states."""
+    from keras import ops
+
+    if current() == "torch":
+        # Keras's loop indexes the inputs, and the gradient of each index fills a tensor as large as all of them.
+        outputs = []
+        for now in zip(*(tensor.unbind() for tensor in inputs), strict=True):
+            states = step(*states, *now)
+            outputs.append(states)
+        return [ops.stack(list(series)) for series in zip(*outputs, strict=True)]
+
+    def body(before: Sequence[Tensor], now: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        after = list(step(*before, *now))
+        return after, after
+
+    return ops.scan(body, list(states), list(inputs))[1]
+
+
+def segment_sum(rows: Tensor, segments: Tensor, count: int) -> Tensor:
+    """`keras.ops.segment_sum`, which on torch would build an index as large as `rows`."""
+    from keras import ops
+
+    if current() == "torch":
+        return rows.new_zeros((count, *rows.shape[1:])).index_add(0, segments.long(), rows)
+    return ops.segment_sum(rows, segments, count)
+
+
+def predict(model: Any, inputs: dict[str, np.ndarray]) -> np.ndarray:
+    """A model's output for one batch, compiled where the backend compiles, in single precision."""
+    context: AbstractContextManager[Any] = nullcontext()
+    if current() == "torch":
+        import torch
+
+        context = torch.no_grad()
+    with context:
+        return np.asarray(model.predict_on_batch(inputs), np.float32)

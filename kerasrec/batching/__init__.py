@@ -1,0 +1,1 @@
+"""Impressions to packs of fixed shape, in NumPy."""

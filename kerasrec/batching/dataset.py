@@ -1,0 +1,23 @@
+"""The one module that imports TensorFlow: NumPy steps as a `tf.data.Dataset`."""
+
+import contextlib
+
+import tensorflow as tf
+
+from kerasrec import backend
+from kerasrec.batching.epochs import Epochs
+
+if backend.current() != "tensorflow":
+    with contextlib.suppress(RuntimeError):  # the program has already used TensorFlow, and keeps its own choice
+        tf.config.set_visible_devices([], "GPU")
+
+
+def as_dataset(epochs: Epochs, seed: int) -> tf.data.Dataset:
+    """One epoch, which is drawn afresh each time that the dataset is iterated."""
+    signature = tf.nest.map_structure(lambda array: tf.TensorSpec(array.shape, array.dtype), next(epochs.epoch(0)))
+
+    def epoch(epoch_seed: tf.Tensor) -> tf.data.Dataset:
+        return tf.data.Dataset.from_generator(epochs.epoch, output_signature=signature, args=(epoch_seed,))
+
+    seeds = tf.data.Dataset.random(seed + 1, rerandomize_each_iteration=True).take(1)  # 0 would mean "no seed"
+    return seeds.flat_map(epoch).apply(tf.data.experimental.assert_cardinality(epochs.steps)).prefetch(4)

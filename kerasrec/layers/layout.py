@@ -1,0 +1,45 @@
+"""Layers that move rows between a table, lanes and a padded batch."""
+
+import keras
+from keras import ops
+
+from kerasrec.backend import Tensor
+from kerasrec.layers import packed
+
+
+@packed.serializable
+class ToLanes(keras.layers.Layer):
+    """Lays the rows of a table, `(packs, rows, width)`, out in lanes: `(packs, lanes, steps, width)`."""
+
+    def call(self, table: Tensor, lanes: packed.Lanes) -> Tensor:
+        return packed.gather(table, lanes["items"])
+
+    def compute_output_shape(self, table_shape: packed.Shape) -> packed.Shape:
+        return (table_shape[0], None, None, *table_shape[2:])
+
+
+@packed.serializable
+class ToPadded(keras.layers.Layer):
+    """Each sequence's rows of a table as an ordinary right-padded batch, `(packs * sequences, steps, ...)`, and its mask."""
+
+    def call(self, table: Tensor, lanes: packed.Lanes) -> tuple[Tensor, Tensor]:
+        steps = ops.shape(lanes["items"])[2]
+        places = packed.padded_places(lanes["spans"], steps)
+        rows = packed.gather(table, packed.gather(packed.flatten(lanes["items"]), places))
+        rows, mask = ops.reshape(rows, (-1, steps, *table.shape[2:])), ops.reshape(places >= 0, (-1, steps))
+        return ops.where(mask[..., None] if len(table.shape) == 3 else mask, rows, 0), mask
+
+    def compute_output_spec(self, table: Tensor, lanes: packed.Lanes) -> tuple[Tensor, Tensor]:
+        dtype = self.compute_dtype if keras.backend.is_float_dtype(table.dtype) else table.dtype
+        return keras.KerasTensor((None, None, *table.shape[2:]), dtype), keras.KerasTensor((None, None), "bool")
+
+
+@packed.serializable
+class ToPacks(keras.layers.Layer):
+    """Takes a vector per sequence of a padded batch, `(packs * sequences, width)`, back to `(packs, sequences, width)`."""
+
+    def call(self, vectors: Tensor, lanes: packed.Lanes) -> Tensor:
+        return ops.reshape(vectors, (*ops.shape(lanes["spans"])[:2], vectors.shape[-1]))
+
+    def compute_output_shape(self, vectors_shape: packed.Shape) -> packed.Shape:
+        return (None, None, vectors_shape[-1])

@@ -1,0 +1,43 @@
+"""A keras-nlp backbone as a sentence encoder."""
+
+from typing import Any, Self
+
+import keras
+from keras import ops
+
+from kerasrec.backend import Tensor
+from kerasrec.layers import packed
+
+
+@packed.serializable
+class SentenceEncoder(keras.layers.Layer):
+    """The mean of a backbone's states over the real tokens of `(batch, steps)` ids, at unit length."""
+
+    def __init__(self, backbone: keras.Model, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.backbone = backbone
+
+    def build(self, ids_shape: packed.Shape) -> None:
+        """The backbone comes built."""
+
+    def call(self, ids: Tensor, real: Tensor, training: bool = False) -> Tensor:
+        states = self._states(ids, real, training)
+        return ops.normalize(ops.sum(ops.where(real[..., None], states, 0), axis=1), epsilon=1e-6)
+
+    def _states(self, ids: Tensor, real: Tensor, training: bool = False) -> Tensor:
+        offered = {"token_ids": ids, "padding_mask": ops.cast(real, "int32"), "segment_ids": ops.zeros_like(ids)}
+        return _sequence(self.backbone({name: offered[name] for name in self.backbone.input}, training=training))
+
+    def compute_output_shape(self, ids_shape: packed.Shape) -> packed.Shape:
+        return (ids_shape[0], _sequence(self.backbone.output).shape[-1])
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "backbone": keras.saving.serialize_keras_object(self.backbone)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**{**config, "backbone": keras.saving.deserialize_keras_object(config["backbone"])})
+
+
+def _sequence(outputs: Tensor) -> Tensor:
+    return outputs["sequence_output"] if isinstance(outputs, dict) else outputs

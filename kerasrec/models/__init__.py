@@ -1,0 +1,1 @@
+"""News encoders, user encoders, and the function that joins a pair into a ranker."""

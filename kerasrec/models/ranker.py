@@ -1,0 +1,82 @@
+"""The model class of the whole zoo, and what it stores in a `.keras` file."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+
+from kerasrec import backend
+from kerasrec.batching.lexicon import Lexicon
+from kerasrec.errors import KerasrecError
+from kerasrec.layers.packed import serializable
+from kerasrec.settings import Settings
+
+FORMAT_VERSION = 1
+
+
+@serializable
+class Ranker(keras.Model):
+    """A functional model from packs to the scores of their candidates, `(packs, rows, slots)`.
+
+    `kerasrec.ranker` and the zoo's builders make one.
+
+    Attributes:
+        news_encoder: A model from a pack's articles to their vectors.
+        user_encoder: A model from those vectors and the pack's histories to user vectors.
+        scorer: Everything after the news encoder: a model from news vectors and histories to scores.
+        lexicon: The tokenizer and the id tables.
+        recipe: The settings that the model uses, by name.
+    """
+
+    def __init__(self, news_encoder: keras.Model, scorer: keras.Model, recipe: dict[str, Any], **kwargs: Any) -> None:
+        backend.prepare()
+        frozen = recipe["freeze_news"]  # then packs bring the news vectors, and the encoder stands beside the graph
+        needed = scorer.input if frozen else {**news_encoder.input, **scorer.input}
+        inputs = {
+            name: keras.Input(batch_shape=tensor.shape, dtype=tensor.dtype, name=name)
+            for name, tensor in needed.items()
+            if frozen or name != "news"
+        }
+        news = inputs["news"] if frozen else news_encoder({name: inputs[name] for name in news_encoder.input})
+        scores = scorer({name: news if name == "news" else inputs[name] for name in scorer.input})
+        super().__init__(inputs=inputs, outputs=scores, **kwargs)
+        self.news_encoder, self.scorer = news_encoder, scorer
+        self.lexicon = Lexicon()
+        self._recipe = tuple(recipe.items())  # Keras would wrap a dict, to look for weights in it
+        if frozen:
+            news_encoder.trainable = False
+
+    @property
+    def user_encoder(self) -> keras.Model:
+        return self.scorer.get_layer("user_encoder")
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return dict(self._recipe)
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**self.recipe)
+
+    def get_config(self) -> dict[str, Any]:
+        parts = {name: keras.saving.serialize_keras_object(getattr(self, name)) for name in ("news_encoder", "scorer")}
+        return {"format_version": FORMAT_VERSION, "name": self.name, "recipe": self.recipe, **parts}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        require_known_format(config["format_version"])
+        news_encoder, scorer = (keras.saving.deserialize_keras_object(config[name]) for name in ("news_encoder", "scorer"))
+        return cls(news_encoder, scorer, config["recipe"], name=config["name"])
+
+    def save_assets(self, folder: str) -> None:
+        self.lexicon.save(Path(folder))
+
+    def load_assets(self, folder: str) -> None:
+        self.lexicon = Lexicon.load(Path(folder))
+
+
+def require_known_format(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise KerasrecError(
+            f"The file has format version {version}, but this kerasrec reads up to {FORMAT_VERSION}. Upgrade kerasrec."
+        )

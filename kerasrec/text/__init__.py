@@ -1,0 +1,1 @@
+"""The tokenizer and pretrained text models."""

@@ -1,0 +1,86 @@
+"""Text to token ids."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Protocol, Self
+
+import tokenizers
+from tokenizers import models, normalizers, pre_tokenizers, trainers
+
+from kerasrec.data.ragged import Ragged
+
+UNKNOWN_WORD = "[UNK]"
+_CHUNK = 10_000  # texts at a time: an encoding is far larger than its ids
+
+
+class Tokenizer(Protocol):
+    def encode(self, texts: Sequence[str], length: int) -> Ragged:
+        """At most `length` token ids per text."""
+
+    def save(self, folder: Path) -> None: ...
+
+
+class JsonTokenizer:
+    """A tokenizer that is one `tokenizer.json` file: the words of a catalogue, or a pretrained model's pieces."""
+
+    FILE = "tokenizer.json"
+
+    def __init__(self, tokenizer: tokenizers.Tokenizer) -> None:
+        tokenizer.no_padding()
+        self._tokenizer = tokenizer
+
+    @classmethod
+    def from_texts(cls, texts: Iterable[str], size: int) -> Self:
+        """Learns the `size` most frequent words, in lower case with their accents. Id 0 is the unknown word."""
+        tokenizer = tokenizers.Tokenizer(models.WordLevel(unk_token=UNKNOWN_WORD))
+        tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.BertNormalizer(strip_accents=False)])
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        trainer = trainers.WordLevelTrainer(vocab_size=size, special_tokens=[UNKNOWN_WORD], show_progress=False)
+        tokenizer.train_from_iterator(texts, trainer)
+        return cls(tokenizer)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(tokenizers.Tokenizer.from_file(str(folder / cls.FILE)))
+
+    def save(self, folder: Path) -> None:
+        self._tokenizer.save(str(folder / self.FILE), pretty=False)
+
+    @property
+    def words(self) -> list[str]:
+        """The vocabulary, in the order of its ids."""
+        ids = self._tokenizer.get_vocab()
+        return sorted(ids, key=ids.__getitem__)
+
+    def encode(self, texts: Sequence[str], length: int) -> Ragged:
+        self._tokenizer.enable_truncation(length)
+        chunks = (list(texts[start : start + _CHUNK]) for start in range(0, len(texts), _CHUNK))
+        return Ragged.from_rows(text.ids for chunk in chunks for text in self._tokenizer.encode_batch_fast(chunk))
+
+
+class PresetTokenizer:
+    """The tokenizer of a preset in keras-nlp's own format."""
+
+    FOLDER = "tokenizer"
+
+    def __init__(self, preset: str) -> None:
+        import keras_nlp
+
+        self._tokenizer = keras_nlp.tokenizers.Tokenizer.from_preset(preset)
+
+    def save(self, folder: Path) -> None:
+        self._tokenizer.save_to_preset(str(folder / self.FOLDER))
+
+    def encode(self, texts: Sequence[str], length: int) -> Ragged:
+        marks = (getattr(self._tokenizer, f"{side}_token_id", None) for side in ("start", "end"))
+        start, end = ([] if mark is None else [mark] for mark in marks)
+        room = max(length - len(start) - len(end), 0)
+        rows = self._tokenizer(list(texts)) if len(texts) else []
+        return Ragged.from_rows([*start, *row[:room], *end][:length] for row in rows)
+
+
+def load_tokenizer(folder: Path) -> Tokenizer | None:
+    """The tokenizer that was saved in `folder`, if one was."""
+    if (folder / PresetTokenizer.FOLDER).exists():
+        return PresetTokenizer(str(folder / PresetTokenizer.FOLDER))
+    return JsonTokenizer.load(folder) if (folder / JsonTokenizer.FILE).exists() else None

@@ -1,0 +1,39 @@
+"""A model's training data."""
+
+from typing import TYPE_CHECKING
+
+from kerasrec.batching.epochs import Epochs
+from kerasrec.batching.logs import latest_clicks, mentioned_articles
+from kerasrec.batching.sampling import Clicks
+from kerasrec.data.tables import Impressions
+from kerasrec.evaluation.scoring import encoded
+from kerasrec.models.ranker import Ranker
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+
+def epochs(model: Ranker, impressions: Impressions, packs: int = 1) -> Epochs:
+    """The model's training steps as NumPy arrays, for where TensorFlow is missing."""
+    settings = model.settings
+    impressions = latest_clicks(impressions, settings.history_length)
+    draw = Clicks(impressions, model.lexicon.users(impressions), settings.negatives, settings.clicks_per_history)
+    if settings.freeze_news:
+        catalogue = encoded(model, impressions.articles, mentioned_articles(impressions))
+    else:
+        catalogue = model.lexicon.catalogue(impressions.articles)
+    return Epochs(draw, catalogue, model.input, settings.batch_size, packs)
+
+
+def batches(model: Ranker, impressions: Impressions, *, seed: int = 0, packs: int = 1) -> "tf.data.Dataset":
+    """The dataset to pass to `model.fit`. Each epoch has a new order and new negatives.
+
+    Args:
+        model: Decides the token ids, the arrays in a pack and their size.
+        impressions: A labelled log.
+        seed: Seeds the order and the negatives.
+        packs: Packs in a step. A distribution strategy needs a multiple of its number of replicas.
+    """
+    from kerasrec.batching.dataset import as_dataset
+
+    return as_dataset(epochs(model, impressions, packs), seed)
