@@ -1,0 +1,28 @@
+"""Two rankers that need no training. Each gives one score per candidate, in the order of `candidates.flat()`."""
+
+import numpy as np
+
+from kerasrec.data.tables import Impressions
+from kerasrec.signals.history import CATEGORY, RECENT, history_shares
+from kerasrec.signals.state import SignalState
+
+PART = 50_000
+"""Impressions handled at once, which bounds the temporary arrays."""
+
+
+def popularity(impressions: Impressions, earlier: Impressions | None = None) -> np.ndarray:
+    """The article's clicks with a half-life of six hours, or its views if the log has no labels.
+
+    Counts are point-in-time, with the default feedback delay. They start from the part of `earlier` that is strictly
+    before `impressions`.
+    """
+    state, clicks = SignalState(), impressions.clicked is not None
+    if earlier is not None and len(impressions):
+        state.observe(earlier.take(np.flatnonzero(earlier.times < impressions.times.min())))
+    return state.replay(impressions, clicks, names=["clicks_6h" if clicks else "views_6h"])[:, 0]
+
+
+def category_affinity(impressions: Impressions) -> np.ndarray:
+    """The share of the reader's latest 50 clicks that are in the candidate's category."""
+    parts = (impressions.take(slice(start, start + PART)) for start in range(0, max(len(impressions), 1), PART))
+    return np.concatenate([history_shares(part, RECENT)[:, CATEGORY] for part in parts], dtype=np.float32)
