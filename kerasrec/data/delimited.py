@@ -4,6 +4,7 @@ import csv
 import io
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
@@ -43,12 +44,11 @@ def read_delimited(lines: Lines, schema: Schema, columns: str) -> Iterator[Table
     start = lines.count - bool(first_row)
     while text := first_row + lines.read(files.BLOCK):
         cells, numbers = _parse(text, start, lines, layout)
-        table = Table(lines.name, dict(zip(layout.places, map(as_text, cells), strict=True)), numbers, unread=unread)
-        blank = np.logical_and.reduce([pc.equal(column, "") for column in table.columns.values()])
+        table = Table(lines.name, dict(zip(layout.places, cells, strict=True)), numbers, unread=unread)
         if layout.header:  # files joined end to end repeat it
             same = [pc.equal(table.columns[field], layout.header[place]) for field, place in layout.places.items()]
-            blank |= np.logical_and.reduce(same)
-        yield table.filter(~blank)
+            table = table.filter(~np.logical_and.reduce(same))
+        yield table
         first_row, start = "", lines.count
 
 
@@ -106,7 +106,7 @@ def _parse(text: str, start: int, lines: Lines, layout: _Layout) -> tuple[list[p
     if layout.quoted is None and '"' in text:
         # MIND's own TSV has no quoting, and titles that start with a quotation mark. pandas and spreadsheets quote
         # every field that holds one. A "field" with both a tab and a line break is two rows with a stray mark each.
-        field = rf'(?:{plain}| *"(?:[^"\t]|"")*" *|"(?:[^"\n]|"")*")'
+        field = rf'(?:{plain}| *"(?:[^"\t]|"")*"|"(?:[^"\n]|"")*")'
         unfinished = r'(?:"(?:[^"\t]|"")*)?' if len(text) >= files.BLOCK else ""
         layout.quoted = separator != "\t" or _matches(text, rf"(?:{field}[\t\n])*{unfinished}")
     # Arrow is fast, but knows no line numbers and forgives broken quoting, so it gets only blocks of one row per line.
@@ -114,7 +114,7 @@ def _parse(text: str, start: int, lines: Lines, layout: _Layout) -> tuple[list[p
         names = [str(place) for place in range(layout.width)]
         wanted = [names[place] for place in layout.places.values()]
         data = text.encode()
-        try:
+        with suppress(pa.ArrowInvalid):  # a row of another width is judged below, as is one that may be blank
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
@@ -125,9 +125,9 @@ def _parse(text: str, start: int, lines: Lines, layout: _Layout) -> tuple[list[p
                     check_utf8=False, column_types=dict.fromkeys(names, TEXT), include_columns=list(set(wanted))
                 ),
             )
-            return [table[name] for name in wanted], start + 1 + np.arange(len(table))
-        except pa.ArrowInvalid:
-            pass  # a row of another width, which is judged below
+            cells = [as_text(table[name]) for name in wanted]
+            if not np.logical_and.reduce([pc.equal(column, "") for column in cells]).any():
+                return cells, start + 1 + np.arange(len(table))
     return _parse_rows(text, start, lines, layout)
 
 
@@ -150,18 +150,18 @@ def _parse_rows(text: str, start: int, lines: Lines, layout: _Layout) -> tuple[l
                 f"{lines.name}, line {line}: a quoted field does not end properly ({error}). "
                 'Inside a quoted field, a quotation mark is written twice ("").'
             ) from None
-        if len(cells) != layout.width:
-            if not "".join(cells).strip():
-                continue
-            if len(cells) < layout.width or "".join(cells[layout.width :]).strip():
-                hint = "Is the file cut off?" if len(cells) < layout.width else "Does a value hold the separator?"
-                raise KerasrecError(
-                    f"{lines.name}, line {line}: expected {layout.width} fields but found {len(cells)}, in "
-                    f"{shorten(layout.separator.join(cells))}. {hint}"
-                )
+        if not "".join(cells).strip():
+            continue
+        if len(cells) < layout.width or "".join(cells[layout.width :]).strip():
+            hint = "Is the file cut off?" if len(cells) < layout.width else "Does a value hold the separator?"
+            raise KerasrecError(
+                f"{lines.name}, line {line}: expected {layout.width} fields but found {len(cells)}, in "
+                f"{shorten(layout.separator.join(cells))}. {hint}"
+            )
         rows.append(cells)
         numbers.append(line)
-    return [pa.array([row[place] for row in rows], TEXT) for place in layout.places.values()], np.array(numbers, int)
+    columns = [as_text(pa.array([row[place] for row in rows], TEXT)) for place in layout.places.values()]
+    return columns, np.array(numbers, np.int64)
 
 
 def _matches(text: str, pattern: str) -> bool:

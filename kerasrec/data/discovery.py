@@ -57,11 +57,14 @@ def _walk(place: File, above: list[File]) -> Iterator[tuple[File, list[File]]]:
         yield from ((log, folders) for log in logs)
     elif len(above) <= DEPTH:
         for child in children:
-            if child.is_dir():
+            if child.is_dir() or _is_packed_part(child):
                 yield from _walk(child, folders)
-            elif isinstance(child, Path) and _is_zip(child) and not child.with_suffix("").is_dir():
-                if _split_of(child.name) or child.name.lower().startswith(("mind", "ebnerd")):
-                    yield from _walk(child, folders)
+
+
+def _is_packed_part(file: File) -> bool:
+    """Whether a file is a zip that is named as part of a data set, and does not lie unpacked beside itself."""
+    named = _split_of(file.name) or file.name.lower().startswith(("mind", "ebnerd"))
+    return isinstance(file, Path) and bool(named) and _is_zip(file) and not file.with_suffix("").is_dir()
 
 
 def _by_split(source: Path, found: list[tuple[File, list[File]]]) -> dict[str, tuple[File, list[File]]]:
@@ -69,8 +72,8 @@ def _by_split(source: Path, found: list[tuple[File, list[File]]]) -> dict[str, t
         names = [child.name for child in _children(open_zip(source) if _is_zip(source) else source)]
         hint = " Save spreadsheets as CSV." * any(name.lower().endswith(SPREADSHEETS) for name in names)
         raise KerasrecError(
-            f"{source} holds no click log: no behaviors.tsv (MIND), behaviors.parquet (EB-NeRD) or events.csv (your own; "
-            f"also .tsv, .parquet or .jsonl). It holds: {', '.join(names[:10]) or 'nothing'}.{hint}"
+            f"{source} holds no click log: no behaviors.tsv (MIND), behaviors.parquet (EB-NeRD), or events.csv, "
+            f".tsv, .parquet or .jsonl (your own). It holds: {', '.join(names[:10]) or 'nothing'}.{hint}"
         )
     splits = [
         next(filter(None, [_role(file)[1], *(_split_of(folder.name) for folder in folders[:0:-1])]), WHOLE)
@@ -91,9 +94,9 @@ def _by_split(source: Path, found: list[tuple[File, list[File]]]) -> dict[str, t
 
 
 def _describe(file: File, folders: list[File]) -> Log:
-    """Finds the articles beside a log or, where the splits share them, one folder up."""
+    """Finds the articles beside a log or, if it lies in a split's folder, one folder up."""
     role, split = _role(file)
-    for folder in folders[:-3:-1]:
+    for folder in folders[:-3:-1] if _split_of(folders[-1].name) else folders[-1:]:
         if tables := [table for table in _tables(_children(folder), ARTICLES) if _role(table)[1] in (split, WHOLE)]:
             break
     else:

@@ -59,7 +59,7 @@ def _labels(shown: pa.Array, clicks: pa.Array) -> tuple[np.ndarray, int]:
     owners = np.concatenate([np.repeat(np.arange(len(lists)), list_lengths(lists)) for lists in (shown, clicks)])
     seen, clicked = np.split(owners * len(distinct) + codes, [len(shown.flatten())])
     labels = lookup(pa.array(seen), pa.array(clicked)) >= 0
-    return labels, np.count_nonzero(~np.isin(clicked, seen[labels]))
+    return labels, int(np.sum(~np.isin(clicked, seen[labels])))
 
 
 def _histories(file: File, impressions: Table, index: ArticleIndex, options: ReadOptions) -> tuple[Ragged, int]:
@@ -73,4 +73,4 @@ def _histories(file: File, impressions: Table, index: ArticleIndex, options: Rea
     table.refuse(codes != np.arange(len(codes)), "user_id", "has a second history.")
     rows = lookup(impressions.text("user_id"), readers)
     nobody = (np.empty(0, np.int32), np.zeros(1, np.int64))  # the last row, which -1 selects
-    return join_lists([*lists, nobody]).take(rows), np.count_nonzero(rows < 0)
+    return join_lists([*lists, nobody]).take(rows), int(np.sum(rows < 0))

@@ -75,16 +75,21 @@ def read_events(sources: Mapping[str, Source], articles: Articles, options: Read
     rows = _Rows(sources, index, options)
     groups = rows.impressions()
     unlabelled = rows.labels == _NO_LABEL
-    has_lists = len(groups) >= 2 * (groups.max() + 1)
+    pairs = groups.astype(np.int64) * len(rows.item_ids) + rows.items
+    kept = _firsts(pairs)
+    has_lists = len(kept) >= 2 * (groups.max() + 1)
     declared = parse_columns(options.columns).get("clicked") == [""]
     if (rows.labels == 1).all() or (unlabelled.all() and (declared or not has_lists)):
-        log, firsts = _from_clicks(rows, groups, articles, options)
+        log, firsts = _from_clicks(rows, kept, articles, options)
         unlabelled[:] = False
     else:
-        log, firsts = _from_lists(rows, groups, articles)
-    if rows.labels.min() == _NO_LABEL and not declared:
-        log = _with_note(log, _no_label_note(rows, log.negatives_drawn))
-    index.record(rows.item_ids, np.isin(np.arange(len(rows.item_ids)), _lost_clicks(rows, log)), "histories")
+        log, firsts = _from_lists(rows, groups, pairs, kept, articles)
+    if repeats := len(pairs) - len(kept):
+        log = _with_note(log, f"{rows.name}: rows that repeat an article in its impression, merged: {repeats:,}.")
+    if not declared:
+        log = _with_label_notes(log, rows)
+    clicked_items = np.unique(rows.items[(rows.labels == 1) | log.negatives_drawn])
+    index.rows(rows.item_ids.take(clicked_items), "histories")  # counts the clicks that histories lack
     log = index.check(log, rows.name)
 
     splits = {}
@@ -98,12 +103,15 @@ def read_events(sources: Mapping[str, Source], articles: Articles, options: Read
     return splits
 
 
-def _from_lists(rows: _Rows, groups: np.ndarray, articles: Articles) -> tuple[Impressions, np.ndarray]:
-    """A log of what was shown, and the first row of each impression."""
+def _from_lists(
+    rows: _Rows, groups: np.ndarray, pairs: np.ndarray, kept: np.ndarray, articles: Articles
+) -> tuple[Impressions, np.ndarray]:
+    """A log of what was shown, and the first row of each impression.
+
+    `groups` holds each row's impression, `pairs` a key for that and its article, and `kept` each key's first row.
+    """
     for row in np.flatnonzero((rows.users == UNKNOWN) & ~rows.listed)[:1]:
         raise rows.origin(row).fault(0, "the row has neither a user_id nor an impression_id, so it belongs to no list.")
-    pairs = groups.astype(np.int64) * len(rows.item_ids) + rows.items
-    kept = _firsts(pairs)
     kept = kept[np.argsort(groups[kept], kind="stable")]
     candidates = Ragged.from_lengths(rows.articles[kept], np.bincount(groups[kept]))
     firsts = kept[candidates.starts]
@@ -116,8 +124,6 @@ def _from_lists(rows: _Rows, groups: np.ndarray, articles: Articles) -> tuple[Im
     clicks = Clicks(rows.users[hits], rows.times[hits], rows.articles[hits])
     clicked = np.array(pc.is_in(pa.array(pairs[kept]), pa.array(pairs[hits])))
     log = _log(rows, firsts, times, articles, clicks, candidates, clicked)
-    if repeats := len(pairs) - len(kept):
-        log = _with_note(log, f"{rows.name}: rows that repeat an article in its impression, merged: {repeats:,}.")
     if candidates.lengths[longest] == 1:
         hint = "Rows are grouped by impression_id, or else by reader and time; see --columns."
         log = _with_note(log, f"{rows.name}: no impression has two candidates, so there is nothing to rank. {hint}")
@@ -125,10 +131,9 @@ def _from_lists(rows: _Rows, groups: np.ndarray, articles: Articles) -> tuple[Im
 
 
 def _from_clicks(
-    rows: _Rows, groups: np.ndarray, articles: Articles, options: ReadOptions
+    rows: _Rows, hits: np.ndarray, articles: Articles, options: ReadOptions
 ) -> tuple[Impressions, np.ndarray]:
-    """A log of clicks alone as one impression per click, and the row of each."""
-    hits = _firsts(groups.astype(np.int64) * len(rows.item_ids) + rows.items)
+    """A log with one impression for each click in the rows `hits`, and the row of each."""
     users, times, clicked = rows.users[hits], rows.times[hits], rows.articles[hits]
     clicks = Clicks(users, times, clicked)
     read = clicks.before(users, times + np.timedelta64(1, "us"))
@@ -148,8 +153,6 @@ def _from_clicks(
         f"{rows.name} holds clicks alone. Up to {options.drawn_negatives} negatives per click were drawn from the "
         f"articles {window} it, and were never shown. Clicks skipped for want of any: {len(hits) - len(usable):,}.",
     )
-    if repeats := len(groups) - len(hits):
-        log = _with_note(log, f"{rows.name}: repeated rows, each read once: {repeats:,}.")
     return log, hits[usable]
 
 
@@ -175,26 +178,19 @@ def _firsts(keys: np.ndarray) -> np.ndarray:
     return np.sort(np.unique(keys, return_index=True)[1])
 
 
-def _lost_clicks(rows: _Rows, log: Impressions) -> np.ndarray:
-    """The unknown articles that were clicked, and so are missing from histories."""
-    return rows.items[(rows.articles == UNKNOWN) & ((rows.labels == 1) | log.negatives_drawn)]
-
-
 def _with_note(log: Impressions, note: str) -> Impressions:
     return replace(log, notes=(*log.notes, note))
 
 
-def _no_label_note(rows: _Rows, as_clicks: bool) -> str:
+def _with_label_notes(log: Impressions, rows: _Rows) -> Impressions:
+    """Says what was assumed of a log without clicks, since the column may only have been overlooked."""
     table = rows.origin(rows.labels.argmin())
-    if as_clicks:
-        note = f"{table.name} has no clicked column, so every row is read as a click."
-    else:
-        note = (
-            f"{table.name} has no clicked column, so it has no labels. If every row is a click, use --columns clicked=."
-        )
-    return note + (
-        f" If one of {', '.join(table.unread)} is that column, use --columns clicked=NAME." * bool(table.unread)
-    )
+    if rows.labels.min() == _NO_LABEL and table.unread:
+        others = ", ".join(table.unread)
+        log = _with_note(log, f"{table.name} has no clicked column. If it is among {others}, see --columns.")
+    if rows.labels.max() < 1 and not log.negatives_drawn:
+        log = _with_note(log, f"{rows.name} marks no row as clicked. If every row is a click, use --columns clicked=.")
+    return log
 
 
 def _times(table: Table, options: ReadOptions) -> np.ndarray:

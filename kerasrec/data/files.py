@@ -18,10 +18,9 @@ File = Path | zipfile.Path
 BLOCK = 2**24
 """About how many characters are parsed at a time."""
 
-_IMPOSTORS = {
+_IMPOSTORS: dict[bytes | tuple[bytes, ...], str] = {
     b"version https://git-lfs": "is a Git LFS pointer, not the data. Fetch the data with `git lfs pull`",
-    b"<!doctype html": "is a web page, not the data. Download it again",
-    b"<html": "is a web page, not the data. Download it again",
+    (b"<!doctype html", b"<html"): "is a web page, not the data. Download it again",
 }
 
 
@@ -81,10 +80,12 @@ class Lines:
                 f"{self.name}, line {line}: the text is not {self._encoding}. Name its encoding with --encoding, "
                 "such as cp1252 or utf-16."
             ) from None
-        for start in range(0, len(text) - MAX_LINE, MAX_LINE // 2):
-            if text.find("\n", start, start + MAX_LINE) < 0:
+        start = 0
+        while len(text) - start > MAX_LINE:
+            if (end := text.rfind("\n", start, start + MAX_LINE + 1)) < 0:
                 line = self.count + text.count("\n", 0, start) + 1
                 raise KerasrecError(f"{self.name}, line {line}: a line may hold at most {MAX_LINE:,} characters.")
+            start = end + 1
         self._size += len(data or text)
         if self._size > MAX_UNPACKED:
             raise KerasrecError(f"{self.name} holds more than the limit of {MAX_UNPACKED:,} bytes.")

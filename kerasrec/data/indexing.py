@@ -24,12 +24,9 @@ class ArticleIndex:
     def rows(self, ids: Column, role: str = "candidates") -> np.ndarray:
         """Each id's row in the catalogue, or `UNKNOWN`."""
         rows = lookup(ids, self.ids)
-        self.record(ids, rows == UNKNOWN, role)
-        return rows
-
-    def record(self, ids: Column, unknown: np.ndarray, role: str) -> None:
-        if unknown.any():
+        if (unknown := rows == UNKNOWN).any():
             self._unknown[role].update(pc.unique(ids.filter(unknown)).to_pylist())
+        return rows
 
     def histories(self, lists: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """The known articles in lists of ids, and how many each list holds."""

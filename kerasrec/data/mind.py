@@ -44,7 +44,7 @@ def read_mind(file: File, articles: Articles, options: ReadOptions) -> Impressio
                 raise block.fault(row, f"the candidate {shorten(words[place].as_py())} {cause}")
             if labelled:
                 labels[-1][missed] = pc.ends_with(strays, "1")
-            index.rows(_without_label(strays) if labelled else strays)
+            index.rows(_without_label(strays) if labelled else strays)  # counts them
         shown.append((rows, lengths))
         history = block.columns["history"]
         if history.type != TEXT:

@@ -93,8 +93,8 @@ def _mind_news(cells: Sequence[str]) -> Places | None:
     anchors += [place - 6 for place, cell in enumerate(cells) if re.match(r"\[(\]$|\{)", cell)]
     if anchors:
         first = anchors[0]
-    elif len(cells) >= 4 and re.search(r"\d", cells[0]) and " " not in "".join(cells[:3]):
-        first = int(cells[0] == "0" and bool(re.search(r"\d", cells[1])))
+    elif match := re.match(r"(0\t)?(N\d+\t|\S*\d\S*\t\S*\t\S*\t[^\t]* )", "\t".join(cells)):
+        first = int(bool(match[1]))  # an id of MIND's, or any id, two labels of one word and a title of several
     else:
         return None
     if first not in (0, 1) or len(cells) < first + 4 or _mind_behaviors(cells):
@@ -107,7 +107,7 @@ _ARTICLE_ID = "news_id item_id content_id story_id post_id nid article item"
 _IMPRESSION = {
     "impression_id": "impr_id imp_id request_id slate_id list_id",
     "user_id": "reader_id visitor_id customer_id uid user reader",
-    "timestamp": "impression_time event_time event_timestamp click_time click_timestamp datetime time ts created_at date",
+    "timestamp": "impression_time event_time event_timestamp click_time datetime time ts created_at date",
 }
 
 ARTICLES = Schema(

@@ -1,7 +1,9 @@
 """One way to read a table, whatever its format."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -69,37 +71,43 @@ def _from_json_lines(lines: Lines, schema: Schema, columns: str) -> Iterator[Tab
     texts: list[tuple[str, pa.DataType]] = []
     while text := lines.read(files.BLOCK):
         rows = pc.utf8_trim_whitespace(pc.split_pattern(pa.array([text[:-1]], TEXT), "\n").flatten())
-        numbers = lines.count - len(rows) + 1 + np.flatnonzero(pc.not_equal(rows, ""))
-        if not len(numbers):
+        filled = np.flatnonzero(pc.not_equal(rows, ""))
+        if not len(filled):
             continue
-        table = _parse_json(text, texts, lines.name, numbers)
+        numbers = lines.count - len(rows) + 1 + filled
+        parse = partial(_parse_json, rows.take(filled), texts, Table(lines.name, {}, numbers))
+        table = parse()
         # Arrow reads text that looks like a time as one, and drops its zone.
         if guessed := [(field.name, TEXT) for field in table.schema if pa.types.is_timestamp(field.type)]:
-            texts += guessed
-            table = _parse_json(text, texts, lines.name, numbers)
+            texts.extend(guessed)
+            table = parse()
         header += [name for name in table.column_names if name not in header]
         places = schema.resolve(header, columns, f"{lines.name}, line {numbers[0]}")
         found = {field: table[header[place]] for field, place in places.items() if header[place] in table.column_names}
         yield _typed(lines.name, found, numbers, "line", header, places)
 
 
-def _parse_json(text: str, texts: list[tuple[str, pa.DataType]], name: str, numbers: np.ndarray) -> pa.Table:
-    data = text.encode()
-    try:
-        table = pyarrow.json.read_json(
-            pa.BufferReader(data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=pa.schema(texts)),
-        )
-    except pa.ArrowInvalid as error:
-        cause, *row = re.split(r"\.? in row (\d+)", str(error))
-        line = numbers[min(int(row[0]), len(numbers) - 1) if row else 0]
-        raise KerasrecError(
-            f"{name}, line {line}: {cause}. Each line must be one JSON object, and a key must keep one type."
-        ) from None
-    if len(table) != len(numbers):
-        raise KerasrecError(f"{name}, from line {numbers[0]}: each line must be one JSON object.")
-    return table
+def _parse_json(rows: pa.Array, texts: list[tuple[str, pa.DataType]], block: Table) -> pa.Table:
+    """Parses lines of JSON, reading the keys in `texts` as text."""
+
+    def parse(count: int) -> pa.Table | str:
+        """The first `count` rows, or what is wrong with them."""
+        data = pc.binary_join(pa.LargeListArray.from_arrays([0, count], rows), pa.scalar("\n", TEXT))[0].as_buffer()
+        try:
+            table = pyarrow.json.read_json(
+                pa.BufferReader(data),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+                pyarrow.json.ParseOptions(explicit_schema=pa.schema(texts)),
+            )
+        except pa.ArrowInvalid as error:
+            return re.sub(r"( in row \d+|\.)+$", "", str(error))
+        return table if len(table) == count else "the line is not one object"
+
+    if not isinstance(table := parse(len(rows)), str):
+        return table
+    # Arrow's message need not say where the fault is, so find the shortest start that fails.
+    row = bisect_left(range(1, len(rows)), True, key=lambda count: isinstance(parse(count), str))
+    raise block.fault(row, f"{parse(row + 1)}. Each line must be one JSON object, and a key must keep one type.")
 
 
 def _from_frame(frame: "pd.DataFrame", schema: Schema, options: ReadOptions) -> Table:
