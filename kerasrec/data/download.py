@@ -1,7 +1,6 @@
 """Downloads MIND from the Hugging Face Hub."""
 
 import logging
-import os
 import tempfile
 import zipfile
 from pathlib import Path
@@ -37,10 +36,7 @@ def download(filename: str) -> Path:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            endpoint = os.environ.get("HF_ENDPOINT")
-            path = hf_hub_download(
-                REPOSITORY, filename, repo_type="dataset", local_dir=folder, cache_dir=folder, endpoint=endpoint
-            )
+            path = hf_hub_download(REPOSITORY, filename, repo_type="dataset", local_dir=folder, cache_dir=folder)
             if not zipfile.is_zipfile(path):
                 raise zipfile.BadZipFile("the server sent something other than a zip, such as an error page")
             Path(path).replace(target)

@@ -89,6 +89,7 @@ def _from_json_lines(lines: Lines, schema: Schema, columns: str) -> Iterator[Tab
 
 def _parse_json(rows: pa.Array, texts: list[tuple[str, pa.DataType]], block: Table) -> pa.Table:
     """Parses lines of JSON, reading the keys in `texts` as text."""
+    not_an_object = "each line must be one JSON object, in valid JSON."
 
     def parse(count: int) -> pa.Table | str:
         """The first `count` rows, or what is wrong with them."""
@@ -100,14 +101,17 @@ def _parse_json(rows: pa.Array, texts: list[tuple[str, pa.DataType]], block: Tab
                 pyarrow.json.ParseOptions(explicit_schema=pa.schema(texts)),
             )
         except pa.ArrowInvalid as error:
-            return re.sub(r"( in row \d+|\.)+$", "", str(error))
-        return table if len(table) == count else "the line is not one object"
+            changed = re.search(r"Column\(/(.+)\) changed from (\w+) to (\w+)", str(error))
+            if changed:
+                return changed.expand(r"\1 changes from \2 to \3, but a key must keep one type.")
+            return not_an_object
+        return table if len(table) == count else not_an_object
 
     if not isinstance(table := parse(len(rows)), str):
         return table
     # Arrow's message need not say where the fault is, so find the shortest start that fails.
     row = bisect_left(range(1, len(rows)), True, key=lambda count: isinstance(parse(count), str))
-    raise block.fault(row, f"{parse(row + 1)}. Each line must be one JSON object, and a key must keep one type.")
+    raise block.fault(row, parse(row + 1))
 
 
 def _from_frame(frame: "pd.DataFrame", schema: Schema, options: ReadOptions) -> Table:

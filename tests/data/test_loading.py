@@ -182,7 +182,8 @@ def hub(monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.paths, server.status, server.body = [], 200, b""
         address = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setenv("HF_ENDPOINT", address)
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", address)
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
@@ -208,6 +209,7 @@ def test_an_error_page_leaves_nothing_in_the_cache(hub, cache, status):
     hub.status, hub.body = status, b"<html>Something went wrong</html>"
     with pytest.raises(KerasrecError, match=r"MINDdemo_train\.zip could not be downloaded"):
         load_dataset("MINDdemo").split("train")
+    assert hub.paths
     assert list(cache.rglob("*")) == [cache / "datasets"]
 
 
