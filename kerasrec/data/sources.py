@@ -134,6 +134,10 @@ def _typed(
 ) -> Table:
     texts = {}
     for field, column in columns.items():
+        if field.endswith("_id") and column.type == pa.float64() and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53:
+            raise KerasrecError(
+                f"{name}: {header[places[field]]!r} holds ids that floats have rounded. Load them as text."
+            )
         try:
             texts[field] = as_text(column)
         except pa.ArrowException as error:

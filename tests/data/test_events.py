@@ -135,6 +135,12 @@ def test_columns_option(spelled):
     assert list(read_articles(articles, columns={"article_id": "nr", "title": "rubrik"}).ids) == ["1", "2"]
 
 
+def test_ids_that_floats_have_rounded():
+    events = pd.DataFrame({"user": [2**60 + 1, 2**60 + 2, None], "time": "2024-03-13", "item": "a"})
+    with pytest.raises(KerasrecError, match="'user' holds ids that floats have rounded"):
+        load_dataset(articles=ARTICLES, events=events)
+
+
 def test_click_rows_that_follow_their_views(spelled):
     data = load(
         "request_id,user,date,time,item,event\n"
