@@ -3,7 +3,7 @@
 import numpy as np
 
 from kerasrec.data.tables import Impressions
-from kerasrec.signals.history import CATEGORY, RECENT, history_shares
+from kerasrec.signals.history import CATEGORY, history_shares
 from kerasrec.signals.state import SignalState
 
 PART = 50_000
@@ -25,4 +25,4 @@ def popularity(impressions: Impressions, earlier: Impressions | None = None) -> 
 def category_affinity(impressions: Impressions) -> np.ndarray:
     """The share of the reader's latest 50 clicks that are in the candidate's category."""
     parts = (impressions.take(slice(start, start + PART)) for start in range(0, max(len(impressions), 1), PART))
-    return np.concatenate([history_shares(part, RECENT)[:, CATEGORY] for part in parts], dtype=np.float32)
+    return np.concatenate([history_shares(part, 50)[:, CATEGORY] for part in parts], dtype=np.float32)

@@ -4,7 +4,7 @@ import numpy as np
 
 from kerasrec.data.tables import UNKNOWN, Impressions
 from kerasrec.signals.counters import AFFINITY, CLICKS, EXPOSURE, HALF_LIVES, HOUR, LABELLED_EXPOSURE, SITE, VIEWS
-from kerasrec.signals.history import ARTICLE, CATEGORY, RECENT, SUBCATEGORY, history_shares
+from kerasrec.signals.history import ARTICLE, CATEGORY, SUBCATEGORY
 from kerasrec.signals.visits import MEMORY
 
 
@@ -12,19 +12,20 @@ def _per_half_life(name: str) -> tuple[str, ...]:
     return tuple(f"{name}_{span}" for span in HALF_LIVES)
 
 
+_RATES = _per_half_life("click_rate")[2:]  # A few minutes hold too few clicks for a rate.
 CLICK_FREE = (
     *_per_half_life("views"),
     *_per_half_life("exposure"),
     *("age", "idle", "list_length", "usual_list_length"),
-    *("history_length", "in_history", "recent_category_share"),
+    *("history_length", "in_history"),
     *("category_share", "subcategory_share", "category_lift", "subcategory_lift"),
-    *("away", "new_since_visit", "reader_views", "reader_views_1h", "reader_exposure", "reader_idle"),
+    *("away", "new_since_visit", "reader_views", "reader_idle"),
 )
 NAMES = (
     *CLICK_FREE,
     *_per_half_life("clicks"),
-    *_per_half_life("click_rate"),
-    *("category_click_rate", "reader_clicks", "has_clicks"),
+    *_RATES,
+    *("reader_clicks", "has_clicks"),
 )
 """The columns of a signal matrix. Those after `CLICK_FREE` need labels."""
 
@@ -45,7 +46,7 @@ def without_clicks(signals: np.ndarray) -> np.ndarray:
 def assemble(
     log: Impressions, readings: np.ndarray, recalls: np.ndarray, shares: np.ndarray, clicks: bool
 ) -> np.ndarray:
-    """Joins the counters' readings, the readers' recalls and the long histories' shares into `(candidates, NAMES)`."""
+    """Joins the counters' readings, the readers' recalls and the histories' shares into `(candidates, NAMES)`."""
     columns = _click_free(log, readings, recalls, shares)
     if clicks:
         columns |= _from_clicks(log, readings["counts"], recalls)
@@ -73,9 +74,8 @@ def _click_free(
         "idle": _time(readings["since_last_shown"], OLDEST),
         "list_length": _count(length),
         "usual_list_length": np.log((views[:, _SIX_HOURS] + 1) / (exposure[:, _SIX_HOURS] * length + 1)),
-        "history_length": _count(np.minimum(log.histories.lengths, RECENT))[owners],
+        "history_length": _count(np.minimum(log.histories.lengths, 50))[owners],
         "in_history": shares[:, ARTICLE] > 0,
-        "recent_category_share": np.sqrt(history_shares(log, RECENT)[:, CATEGORY]),
         "category_share": _count(100 * shares[:, CATEGORY]),
         "subcategory_share": _count(100 * shares[:, SUBCATEGORY]),
         "category_lift": np.log((shares[:, CATEGORY] + 0.01) / usual_share[:, CATEGORY]),
@@ -84,25 +84,19 @@ def _click_free(
         "away": _time(recalls["away"], MEMORY),
         "new_since_visit": first_shown < recalls["away"],
         "reader_views": np.log1p(recalls["views"]),
-        "reader_views_1h": np.log1p(recalls["fresh_views"]),
-        "reader_exposure": np.log1p(4 * recalls["exposure"]),
         "reader_idle": _time(recalls["since_shown"], MEMORY),
     }
 
 
 def _from_clicks(log: Impressions, counts: np.ndarray, recalls: np.ndarray) -> dict[str, np.ndarray]:
-    clicks, exposure = counts[..., CLICKS].copy(), counts[..., LABELLED_EXPOSURE]
+    clicks = counts[:, ARTICLE, :, CLICKS]
     if log.negatives_drawn:
-        clicks[:, ARTICLE] = _disguised(log, clicks[:, ARTICLE])
-    chance = (clicks[:, SITE] + 1) / (exposure[:, SITE] + 1)
-
-    def rate(level: int, prior: float) -> np.ndarray:
-        return np.log((clicks[:, level] + prior) / (exposure[:, level] * chance + prior))
-
+        clicks = _disguised(log, clicks)
+    chance = (counts[:, SITE, :, CLICKS] + 1) / (counts[:, SITE, :, LABELLED_EXPOSURE] + 1)
+    rates = np.log((clicks + 1) / (counts[:, ARTICLE, :, LABELLED_EXPOSURE] * chance + 1))
     return {
-        **dict(zip(_per_half_life("clicks"), _count(clicks[:, ARTICLE]).T, strict=True)),
-        **dict(zip(_per_half_life("click_rate"), rate(ARTICLE, 1).T, strict=True)),
-        "category_click_rate": rate(CATEGORY, 3)[:, _TWO_DAYS],
+        **dict(zip(_per_half_life("clicks"), _count(clicks).T, strict=True)),
+        **dict(zip(_RATES, rates.T[-len(_RATES) :], strict=True)),
         "reader_clicks": np.log1p(recalls["clicks"]),
         "has_clicks": np.ones(len(counts)),
     }

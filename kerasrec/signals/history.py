@@ -8,8 +8,6 @@ from kerasrec.data.tables import UNKNOWN, Articles, Impressions
 
 ARTICLE, CATEGORY, SUBCATEGORY = range(3)
 """The levels at which two articles can match."""
-RECENT, LONG = 50, 500
-"""The two lengths of history that are looked at."""
 
 
 def level_names(articles: Articles, rows: np.ndarray) -> np.ndarray:
@@ -21,7 +19,7 @@ def level_names(articles: Articles, rows: np.ndarray) -> np.ndarray:
     return names
 
 
-def history_shares(impressions: Impressions, length: int) -> np.ndarray:
+def history_shares(impressions: Impressions, length: int = 500) -> np.ndarray:
     """The share of the latest `length` clicks that match each candidate at each level, `(candidates, 3)`."""
     candidates, histories = impressions.candidates, impressions.histories.last(length)
     shown = candidates.flat()

@@ -17,7 +17,7 @@ from kerasrec.errors import KerasrecError
 from kerasrec.signals import storage
 from kerasrec.signals.columns import NAMES, assemble
 from kerasrec.signals.counters import EVENT, HOUR, SITE, Counters
-from kerasrec.signals.history import ARTICLE, LONG, history_shares, level_names
+from kerasrec.signals.history import ARTICLE, history_shares, level_names
 from kerasrec.signals.visits import ITEM, NONE, VISIT, Visits
 
 BLOCK = 2**16
@@ -80,22 +80,22 @@ class SignalState:
         columns = [NAMES.index(name) for name in names]
         signals = np.empty((impressions.candidates.lengths.sum(), len(names)), np.float32)
         for block, rows in _blocks(impressions):
-            shares = history_shares(block, LONG)
+            shares = history_shares(block)
             slots, heads = self._record(block, shares, clicks)
             signals[rows] = self._signals(block, shares, slots, heads, clicks, advance=True)[:, columns]
             self._settle()
         return signals
 
     def observe(self, impressions: Impressions, clicks: bool | None = None) -> None:
-        """Changes the state as `replay` does, but computes no signals. By default it uses the labels if there are any."""
+        """Changes the state as `replay` does, but computes no signals. By default it uses any labels."""
         clicks = impressions.clicked is not None if clicks is None else clicks
         self._check(impressions, clicks)
         for block, _ in _blocks(impressions):
-            self._record(block, history_shares(block, LONG), clicks)
+            self._record(block, history_shares(block), clicks)
             self._settle()
 
     def read(self, impressions: Impressions, clicks: bool = True) -> np.ndarray:
-        """What `replay` would give each impression if it came next. The state does not change, and labels are unread."""
+        """What `replay` would give each impression if it came next. This changes nothing and reads no label."""
         if (_times(impressions) < self._until).any():
             raise KerasrecError(
                 f"Signals cannot be read at {impressions.times.min()}: they hold later events, up to {self.until}."
@@ -103,7 +103,7 @@ class SignalState:
         signals = np.empty((impressions.candidates.lengths.sum(), len(NAMES)), np.float32)
         for block, rows in _blocks(impressions):
             slots, heads = self._slots(block, add=False), self._visits.find(_readers(block))
-            signals[rows] = self._signals(block, history_shares(block, LONG), slots, heads, clicks, advance=False)
+            signals[rows] = self._signals(block, history_shares(block), slots, heads, clicks, advance=False)
         return signals
 
     def forget(self, user_id: str) -> None:
@@ -155,7 +155,7 @@ class SignalState:
 
         known = log.users != UNKNOWN
         visits, items = np.zeros(len(log), VISIT), np.zeros(len(owners), ITEM)
-        visits["time"], visits["exposure"] = times, exposure
+        visits["time"], visits["shown"] = times, not log.negatives_drawn
         visits["size"] = np.bincount(owners[happened], minlength=len(log))
         items["slot"], items["clicked"] = slots[:, ARTICLE], clicked
         heads = np.full(len(log), NONE)

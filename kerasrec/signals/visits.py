@@ -13,11 +13,11 @@ MOST_VISITS = 100
 """How many of a reader's visits are read, so that a robot cannot slow a request down."""
 NONE = -1
 
-VISIT = np.dtype([("time", "f8"), ("previous", "i8"), ("start", "i8"), ("size", "i8"), ("exposure", "f4")])
+VISIT = np.dtype([("time", "f8"), ("previous", "i8"), ("start", "i8"), ("size", "i8"), ("shown", "?")])
 """`previous` is the same reader's visit before this one. `start` and `size` mark its part of the items."""
 ITEM = np.dtype([("slot", "i4"), ("clicked", "?")])
-RECALL = np.dtype([(name, "f8") for name in ("views", "fresh_views", "exposure", "clicks", "since_shown", "away")])
-"""What one candidate is told. `fresh_views` halves every hour, and the two times are infinite for "never"."""
+RECALL = np.dtype([(name, "f8") for name in ("views", "clicks", "since_shown", "away")])
+"""What one candidate is told. The two times are infinite for "never"."""
 
 
 @dataclass(eq=False)
@@ -106,16 +106,14 @@ def _recall(
             index, elapsed = visit["previous"], cutoffs[impression] - visit["time"]
             if elapsed <= 0:
                 continue
-            seen, away, fade = seen + 1, min(away, elapsed), np.exp2(-elapsed / HOUR)
+            seen, away = seen + 1, min(away, elapsed)
             for position in range(visit["start"], visit["start"] + visit["size"]):
                 slot = items[position]["slot"]
                 if slot != BLANK_SLOT and slot < len(place) and place[slot] >= start:
                     recall = recalls[place[slot]]
                     recall["clicks"] += items[position]["clicked"]
-                    if visit["exposure"] > 0:
+                    if visit["shown"]:
                         recall["views"] += 1
-                        recall["fresh_views"] += fade
-                        recall["exposure"] += visit["exposure"]
                         recall["since_shown"] = min(recall["since_shown"], elapsed)
         for row in range(start, stop):
             recalls[row] = recalls[place[slots[row]]]  # A candidate that is listed twice was tallied in one place.

@@ -1,0 +1,30 @@
+from dataclasses import replace
+
+import numpy as np
+
+from kerasrec.data.tables import UNKNOWN
+from kerasrec.signals import SignalState
+from kerasrec.signals.baselines import category_affinity, popularity
+
+
+def test_popularity_continues_from_the_strictly_earlier_events(make_log):
+    log = make_log()
+    earlier, later = log.split_by_time(0.3)
+    whole = SignalState().replay(log, clicks=True, names=["clicks_6h", "views_6h"])
+    clicks, views = whole[(log.times >= later.times.min())[log.candidates.owners()]].T
+    np.testing.assert_array_equal(popularity(later, earlier), clicks)
+    np.testing.assert_array_equal(popularity(later, log), clicks)
+    np.testing.assert_array_equal(popularity(replace(later, clicked=None), earlier), views)
+    assert popularity(later, None).sum() < clicks.sum()
+
+
+def test_category_affinity_is_the_share_of_the_last_50_clicks(make_log, monkeypatch):
+    monkeypatch.setattr("kerasrec.signals.baselines.PART", 50)
+    log, expected = make_log(), []
+    categories = log.articles.categories
+    for index in range(len(log)):
+        history = categories[log.histories[index][-50:]].tolist()
+        for row in log.candidates[index]:
+            known = row != UNKNOWN and categories[row] and history
+            expected.append(history.count(categories[row]) / len(history) if known else 0)
+    np.testing.assert_allclose(category_affinity(log), expected, atol=1e-6)

@@ -1,0 +1,204 @@
+import pickle
+from dataclasses import fields, replace
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from kerasrec.data.ragged import Ragged
+from kerasrec.data.tables import UNKNOWN, Articles
+from kerasrec.errors import KerasrecError
+from kerasrec.signals import NAMES, SignalState
+
+DELAY = np.timedelta64(10, "m")
+
+
+def replayed(log):
+    return SignalState().replay(log, clicks=True)
+
+
+def after(log):
+    state = SignalState()
+    state.observe(log)
+    return state
+
+
+def halves(log, cut=80):
+    return log.take(slice(cut)), log.take(slice(cut, None))
+
+
+def mixed(first, second, use_second):
+    """Rows of one `Ragged` or the other."""
+    return Ragged.from_rows((second if other else first)[row] for row, other in enumerate(use_second))
+
+
+def saved(state, folder):
+    state.save(folder)
+    with np.load(folder / "signals.npz") as arrays:
+        return dict(arrays)
+
+
+def test_nothing_from_the_delay_onwards_changes_an_impression(log, make_log):
+    signals, rng = replayed(log), np.random.default_rng(0)
+    for target in range(0, len(log), 4):
+        other, own = make_log(target + 1), np.arange(len(log)) == target
+        hidden = log.times >= log.times[target] - DELAY
+        changed = hidden & ~own
+        labels = mixed(log.labels, other.labels, changed)
+        moved = log.times[target] - DELAY + rng.integers(0, 20, len(log)) * np.timedelta64(1, "m")
+        altered = replace(
+            log,
+            times=np.where(changed, moved, log.times),
+            users=np.where(changed, other.users, log.users),
+            histories=mixed(log.histories, other.histories, changed),
+            candidates=mixed(log.candidates, other.candidates, changed),
+            clicked=(labels.values > 0) ^ own[labels.owners()],
+        )
+        assert_array_equal(replayed(altered)[own[labels.owners()]], signals[own[log.candidates.owners()]])
+
+
+def test_an_event_shows_only_when_strictly_older_than_the_delay(make_log):
+    log = make_log().take(np.full(3, make_log().candidates.lengths.argmax()))
+    log = replace(log, times=log.times + np.array([0 * DELAY, DELAY, DELAY + np.timedelta64(1, "us")]))
+    views = SignalState().replay(log, clicks=True, names=["views_1h"]).reshape(3, -1)
+    assert views.any(axis=1).tolist() == [False, False, True]
+
+
+def test_signals_follow_candidates_and_impressions_when_these_are_reordered(log):
+    rng = np.random.default_rng(0)
+    order = rng.permutation(len(log))
+    places = Ragged.from_lengths(np.arange(log.candidates.lengths.sum()), log.candidates.lengths)
+    moved = Ragged.from_rows(rng.permutation(places[row]) for row in order)
+    shuffled = replace(
+        log.take(order),
+        candidates=replace(moved, values=log.candidates.flat()[moved.values]),
+        clicked=log.labels.flat()[moved.values],
+    )
+    np.testing.assert_allclose(replayed(shuffled), replayed(log)[moved.values], atol=1e-6)
+
+
+@pytest.mark.parametrize("clicks", [True, False])
+def test_parts_blocks_and_a_server_all_equal_one_replay(log, clicks, monkeypatch):
+    whole = SignalState().replay(log, clicks)
+    streamed, server = SignalState(), SignalState()
+    parts = [streamed.replay(log.take(rows), clicks) for rows in np.array_split(np.arange(len(log)), 17)]
+    assert_array_equal(np.concatenate(parts), whole)
+    served = []
+    for row in range(len(log)):
+        request = log.take(slice(row, row + 1))
+        served.append(server.read(replace(request, clicked=None), clicks))
+        server.observe(request, clicks)
+    assert_array_equal(np.concatenate(served), whole)
+    monkeypatch.setattr("kerasrec.signals.state.BLOCK", 16)
+    assert_array_equal(SignalState().replay(log, clicks), whole)
+
+
+def test_reading_and_using_a_copy_change_nothing(log):
+    earlier, later = halves(log)
+    state = after(earlier)
+    state.read(later)
+    state.copy().observe(later)
+    assert state.until == earlier.times.max()
+    assert_array_equal(state.replay(later, clicks=True), after(earlier).replay(later, clicks=True))
+
+
+def test_a_later_log_may_number_its_articles_and_readers_differently(log):
+    earlier, later = halves(log)
+
+    def backwards(rows, count):
+        return np.where(rows == UNKNOWN, UNKNOWN, count - 1 - rows)
+
+    renumbered = replace(
+        later,
+        articles=Articles(*(getattr(log.articles, field.name)[::-1] for field in fields(Articles))),
+        user_ids=log.user_ids[::-1],
+        users=backwards(later.users, len(log.user_ids)),
+        histories=replace(later.histories, values=backwards(later.histories.values, len(log.articles))),
+        candidates=replace(later.candidates, values=backwards(later.candidates.values, len(log.articles))),
+    )
+    assert_array_equal(after(earlier).replay(renumbered, clicks=True), after(earlier).replay(later, clicks=True))
+
+
+def test_nothing_is_counted_twice(log, tmp_path):
+    tie = np.flatnonzero(np.diff(log.times) == np.timedelta64(0, "us"))[-1] + 1
+    earlier, later = halves(log, tie)
+    after(earlier).save(tmp_path)
+    state = SignalState.load(tmp_path)
+    assert later.times[0] == state.until
+    assert state.accepts(later)
+    for overlapping in (earlier, log.take(slice(tie - 1, None))):
+        assert not state.accepts(overlapping)
+        with pytest.raises(KerasrecError, match="already hold"):
+            state.replay(overlapping, clicks=True)
+        with pytest.raises(KerasrecError, match="already hold"):
+            state.observe(overlapping)
+    with pytest.raises(KerasrecError, match="later events"):
+        state.read(earlier)
+
+
+def test_empty_logs_and_wrong_settings(log, tmp_path):
+    state, nothing = SignalState(), log.take(slice(0))
+    assert state.replay(nothing, clicks=True).shape == state.read(nothing).shape == (0, len(NAMES))
+    state.save(tmp_path)
+    assert SignalState.load(tmp_path).until is None
+    with pytest.raises(KerasrecError, match="no labels"):
+        state.replay(replace(log, clicked=None), clicks=True)
+    with pytest.raises(KerasrecError, match="delay"):
+        SignalState(timedelta(minutes=-1))
+
+
+def test_a_loaded_state_continues_where_the_saved_one_stopped(log, tmp_path):
+    earlier, later = halves(log)
+    state = SignalState(timedelta(minutes=7))
+    state.observe(earlier)
+    unsaved = state.copy()
+    state.save(tmp_path)
+    loaded = SignalState.load(tmp_path)
+    assert (loaded.delay, loaded.until) == (timedelta(minutes=7), earlier.times.max())
+    assert_array_equal(loaded.replay(later, clicks=True), unsaved.replay(later, clicks=True))
+
+
+def test_damaged_files_are_refused(log, tmp_path):
+    with pytest.raises(KerasrecError, match="cannot be read"):
+        SignalState.load(tmp_path)
+    arrays, path = saved(after(log), tmp_path), tmp_path / "signals.npz"
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(KerasrecError, match="cannot be read"):
+        SignalState.load(tmp_path)
+    newer = np.frombuffer(arrays["header"].tobytes().replace(b'"version": 1', b'"version": 2'), np.uint8)
+    for part, message in [({"header": newer}, "another version"), ({"table": arrays["table"][:2]}, "do not fit")]:
+        np.savez(path, **arrays | part)
+        with pytest.raises(KerasrecError, match=message):
+            SignalState.load(tmp_path)
+
+
+def test_a_forgotten_reader_might_as_well_have_been_anonymous(log, tmp_path):
+    earlier = replace(log, times=log.times[0] + np.arange(len(log)) * DELAY / 2)
+    later, reader = replace(earlier, times=earlier.times + np.timedelta64(12, "h")), 2
+    name, state = log.user_ids[reader], after(earlier)
+    remembered = state.read(later)
+    assert name.encode() in saved(state, tmp_path)["header"].tobytes()
+    state.forget(name)
+    state.forget("a stranger")
+    assert name.encode() not in saved(state, tmp_path)["header"].tobytes()
+    assert not np.array_equal(state.read(later), remembered)
+    anonymous = after(replace(earlier, users=np.where(earlier.users == reader, UNKNOWN, earlier.users)))
+    assert_array_equal(state.replay(later, clicks=True), anonymous.replay(later, clicks=True))
+
+
+def test_the_state_stops_growing_although_ids_keep_changing(log):
+    state, sizes = SignalState(), []
+    for month in range(10, 16):
+        articles = replace(log.articles, ids=log.articles.ids + f"-{month}")
+        times = log.times + np.timedelta64(60 * month, "D")
+        state.observe(replace(log, articles=articles, user_ids=log.user_ids + f"-{month}", times=times))
+        sizes.append(len(pickle.dumps(state)))  # Not `save`, which would expire rows itself.
+    assert sizes[-1] == pytest.approx(sizes[0], rel=0.05)
+
+
+def test_only_the_latest_100_visits_of_a_reader_are_read(log):
+    robot = replace(log.take(np.zeros(150, int)), users=np.zeros(150, int), negatives_drawn=False)
+    robot = replace(robot, times=robot.times + np.arange(150) * DELAY / 10, candidates=Ragged.from_rows([[0]] * 150))
+    views = SignalState().replay(robot, clicks=False, names=["reader_views"])
+    assert np.expm1(views.max()) == pytest.approx(100, abs=0.01)
