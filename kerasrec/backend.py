@@ -41,12 +41,19 @@ def current() -> str:
 
 @cache
 def prepare() -> None:
-    """Sets the process up for fast steps. Runs once, when the first model is made."""
+    """Sets the process up for fast steps on a CPU. Runs once, when the first model is built or loaded.
+
+    glibc hands every large block back to the kernel, so each step would spend a third of its time faulting its working
+    memory in again. It can be told to keep such blocks, but only those of the main thread.
+    """
     if platform.libc_ver()[0] == "glibc":
-        # glibc hands every large block back to the kernel, so each step would fault its working memory in again.
-        trim_threshold, top_pad, mmap_max, arena_max = -1, -2, -4, -8
-        for option, value in (mmap_max, 0), (arena_max, 1), (trim_threshold, 2**31 - 1), (top_pad, 2**26):
+        trim_threshold, mmap_max = -1, -4
+        for option, value in (mmap_max, 0), (trim_threshold, -1):  # -1 is never
             ctypes.CDLL(None).mallopt(option, value)
+    if current() == "jax":
+        import jax
+
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 def reuse_compiled_code() -> None:
@@ -76,6 +83,15 @@ def scan(step: Callable[..., tuple[Tensor, ...]], states: Sequence[Tensor], inpu
         return after, after
 
     return ops.scan(body, list(states), list(inputs))[1]
+
+
+def take(table: Tensor, rows: Tensor) -> Tensor:
+    """`keras.ops.take(table, rows, axis=0)` for rows that are known to exist."""
+    from keras import ops
+
+    if current() == "jax":
+        return table.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return ops.take(table, rows, axis=0)
 
 
 def segment_sum(rows: Tensor, segments: Tensor, count: int) -> Tensor:

@@ -31,7 +31,11 @@ def build(folder: Path) -> LSTURModel:
     sizes = {"word_emb_dim": 300, "filter_num": 400, "attention_hidden_dim": 200, "gru_unit": 400, "window_size": 3}
     shapes = {"title_size": 30, "his_size": 50, "npratio": 4, "batch_size": BATCH}
     recipe = {"model_type": "lstur", "type": "ini", "data_format": "news", "cnn_activation": "relu", "dropout": 0.2}
-    scoring = {"loss": "cross_entropy_loss", "support_quick_scoring": True, "metrics": ["group_auc", "mean_mrr", "ndcg@5;10"]}
+    scoring = {
+        "loss": "cross_entropy_loss",
+        "support_quick_scoring": True,
+        "metrics": ["group_auc", "mean_mrr", "ndcg@5;10"],
+    }
     paths = {key: str(folder / name) for key, name in files.items()}
     return LSTURModel(prepare_hparams(**paths, **sizes, **shapes, **recipe, **scoring), MINDIterator, seed=0)
 

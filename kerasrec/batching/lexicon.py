@@ -60,7 +60,9 @@ class Lexicon:
                 for name, length in self.lengths.items()
                 if self.tokenizer
             }
-            labels = {name: self.rows(name, getattr(articles, COLUMNS[name])) for name in COLUMNS if name in self.tables}
+            labels = {
+                name: self.rows(name, getattr(articles, COLUMNS[name])) for name in COLUMNS if name in self.tables
+            }
             self._catalogues[articles] = Catalogue(len(articles), texts, labels)
         return self._catalogues[articles]
 

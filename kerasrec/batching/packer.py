@@ -85,7 +85,7 @@ class Packer:
         self._catalogue, self._inputs = catalogue, set(inputs)
         self._texts = {name: text for name, text in catalogue.texts.items() if f"{name}_items" in inputs}
         self._lengths = {name: text.lengths for name, text in self._texts.items()}
-        used = np.concatenate([groups.columns["candidates"].ravel(), groups.histories.values]) if finish else slice(None)
+        used = slice(None) if len(groups.histories.values) or not finish else groups.columns["candidates"]
         self._steps = {name: max(int(lengths[used].max(initial=0)), 1) for name, lengths in self._lengths.items()}
         if "history_items" in inputs:
             self._steps["history"] = max(int(groups.histories.lengths.max()), 1)
@@ -105,6 +105,15 @@ class Packer:
                 count = max(int(count / excess), 1)
             yield draft.padded(self.sizes)
             order = order[count:]
+
+    def holds(self, groups: Groups) -> bool:
+        """Whether other groups can go into packs of this shape too, so that nothing is compiled again."""
+        return (
+            not self._texts
+            and all(size <= self.sizes.get(axis, size) for axis, size in self._worst_group(groups).items())
+            and groups.histories.lengths.max() <= self._steps.get("history", math.inf)
+            and (not self._most_clusters or self._count_clusters(groups.histories) <= self._most_clusters)
+        )
 
     def _fitting(self, groups: Groups, order: np.ndarray) -> int:
         """How many of the leading groups fit, going by the sizes that simply add up."""
@@ -138,7 +147,9 @@ class Packer:
         for name in self._inputs & groups.columns.keys() - {"candidates", "lists"}:
             draft.add(name, groups.columns[name][row_numbers], "rows")
         if "lists" in self._inputs:
-            draft.add("lists", np.cumsum(np.diff(groups.columns["lists"][row_numbers], prepend=-1) != 0) - 1, "rows", -1)
+            draft.add(
+                "lists", np.cumsum(np.diff(groups.columns["lists"][row_numbers], prepend=-1) != 0) - 1, "rows", -1
+            )
         if "news" in self._inputs and self._catalogue.vectors is not None:
             draft.add("news", self._catalogue.vectors[articles], "articles")
         for name, labels in self._catalogue.labels.items():
@@ -180,16 +191,27 @@ class Packer:
             return {axis: _coarse(size) for axis, size in drafts[0].items()}
         sizes, worst = {}, self._worst_group(groups)
         for axis in drafts[0]:
-            # The lanes carry the cost, so they are what should fill up first.
-            slack = _CHEAP_SLACK if axis in ("rows", "histories") else 1 if axis.endswith("_lanes") else _SLACK
-            typical = np.mean([draft[axis] for draft in drafts]) * slack * (_SLACK if finish else 1)
-            sizes[axis] = max(math.ceil(typical), worst[axis], 1)
+            measured = [draft[axis] for draft in drafts]
+            if finish:  # a remainder would cost as much as a full pack
+                size = max(measured) / _LANE_FILL
+            else:  # the lanes carry the cost, so they are what should fill up first
+                slack = _CHEAP_SLACK if axis in ("rows", "histories") else 1 if axis.endswith("_lanes") else _SLACK
+                size = float(np.mean(measured)) * slack
+            sizes[axis] = max(math.ceil(size), worst[axis], 1)
         return sizes
 
     def _worst_group(self, groups: Groups) -> Sizes:
         rows = int(groups.rows.lengths.max())
-        articles = min(self._catalogue.size, groups.histories.lengths.max() + rows * groups.columns["candidates"].shape[1])
-        sizes = {"rows": rows, "histories": 1, "history_lanes": 1, "clusters": self._most_clusters, "articles": articles}
+        articles = min(
+            self._catalogue.size, groups.histories.lengths.max() + rows * groups.columns["candidates"].shape[1]
+        )
+        sizes = {
+            "rows": rows,
+            "histories": 1,
+            "history_lanes": 1,
+            "clusters": self._most_clusters,
+            "articles": articles,
+        }
         for name, text in self._texts.items():
             tokens = int(np.sort(self._lengths[name])[-articles:].sum())
             sizes |= {f"{name}_lanes": articles, f"{name}_words": min(tokens, text.values.max(initial=0) + 1)}

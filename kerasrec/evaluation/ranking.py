@@ -2,29 +2,35 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
 
 from kerasrec.batching.logs import chunks
 from kerasrec.data.tables import Impressions
-from kerasrec.evaluation.metrics import ranking_metrics
-from kerasrec.evaluation.scoring import score
+from kerasrec.evaluation.metrics import METRICS, ranking_metrics
+from kerasrec.evaluation.scoring import MODES, Diverged, score
 from kerasrec.evaluation.submission import write_submission
 from kerasrec.models.ranker import Ranker
 
 
-def evaluate(model: Ranker, impressions: Impressions) -> dict[str, float]:
-    """`auc`, `mrr`, `ndcg@5` and `ndcg@10`, each a mean over `impressions`, and how many were `skipped`."""
+def evaluate(model: Ranker, impressions: Impressions, *, replay_clicks: bool = True) -> dict[str, Any]:
+    """`auc`, `mrr`, `ndcg@5` and `ndcg@10`, each a mean over `impressions`, and how many were `skipped`.
+
+    For a model with signals, `mode` says whether they saw the log's clicks, each after the feedback delay. Only
+    `replay_clicks=False` compares with published figures.
+    """
     labels = impressions.labels
-    return ranking_metrics(score(model, impressions), labels)
+    metrics = ranking_metrics(score(model, impressions, replay_clicks=replay_clicks), labels)
+    return {**metrics, "mode": MODES[replay_clicks]} if model.signals else metrics
 
 
 def predict(model: Ranker, impressions: Impressions, path: str | Path, progress: bool = False) -> int:
     """Writes the leaderboard zip of the log's format, and returns its number of lines."""
 
     def parts() -> Iterator[tuple[Impressions, np.ndarray]]:  # lazy, so that a bad path is refused before the work
-        scores = score(model, impressions, progress)
+        scores = score(model, impressions, progress=progress)
         for part in chunks(impressions):
             head, scores = np.split(scores, [part.candidates.lengths.sum()])
             yield part, head
@@ -43,5 +49,8 @@ class RankingMetrics(keras.callbacks.Callback):
         self.validation = validation
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        metrics = evaluate(self.model, self.validation)
-        logs.update({f"val_{name}": metrics[name] for name in ("auc", "mrr", "ndcg@5", "ndcg@10")})
+        try:
+            metrics = evaluate(self.model, self.validation)
+        except Diverged:  # the callbacks after this one can still restore good weights
+            metrics, self.model.stop_training = dict.fromkeys(METRICS, np.nan), True
+        logs.update({f"val_{name}": metrics[name] for name in METRICS})

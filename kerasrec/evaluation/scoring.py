@@ -1,7 +1,11 @@
 """A model's scores for a log, with each article and each history encoded once."""
 
+import logging
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import keras
 import numpy as np
@@ -12,13 +16,25 @@ from kerasrec.batching.groups import EMPTY, Groups, history_order, single_articl
 from kerasrec.batching.lexicon import Catalogue
 from kerasrec.batching.logs import latest_clicks, mentioned_articles
 from kerasrec.batching.packer import Pack, Packer
+from kerasrec.batching.replay import state_before
 from kerasrec.data.tables import Articles, Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.models.ranker import Ranker
 
-_TOKENS_PER_PACK = 32_000
-_CANDIDATES_PER_PACK = 16_000
+MODES = {True: "replayed clicks", False: "no clicks"}
+"""What a report calls a score, by whether the signals saw the clicks of the log that was ranked."""
+
+_TOKENS_PER_PACK = 80_000
+_CANDIDATES_PER_PACK = 32_000
+_CANDIDATES_PER_PART = 2_000_000
 _ROWS_PER_HISTORY = 64
+
+log = logging.getLogger("kerasrec")
+_frozen_vectors: WeakKeyDictionary[Catalogue, Any] = WeakKeyDictionary()
+
+
+class Diverged(KerasrecError):
+    """A model's weights no longer give finite scores."""
 
 
 def progress_bar(total: int, label: str, unit: str, show: bool) -> tqdm:
@@ -43,39 +59,73 @@ def encode(encoder: keras.Model, catalogue: Catalogue, rows: np.ndarray, progres
         for kind in np.unique(kinds):
             groups = single_articles(rows[kinds == kind])
             per_pack = _TOKENS_PER_PACK / (16 if padded else 1) / max(tokens[kinds == kind].mean(), 1)
-            for pack, output in run(encoder, Packer(catalogue, encoder.input, groups, int(per_pack) + 1, True), groups):
+            for pack, output in run(
+                encoder, Packer(catalogue, encoder.input, groups, int(per_pack) + 1, finish=True), groups
+            ):
                 vectors[pack.articles] = output[: len(pack.articles)]
                 bar.update(len(pack.articles))
     return vectors
 
 
 def encoded(model: Ranker, articles: Articles, rows: np.ndarray, progress: bool = False) -> Catalogue:
-    """The articles in the model's ids, with the news vectors of `rows`."""
+    """The articles in the model's ids, with the news vectors of `rows`. A frozen encoder's vectors are kept."""
     catalogue = model.lexicon.catalogue(articles)
-    return replace(catalogue, vectors=encode(model.news_encoder, catalogue, rows, progress))
+    if not model.settings.freeze_news:
+        return replace(catalogue, vectors=encode(model.news_encoder, catalogue, rows, progress))
+    # Frozen or not, a warm start or `load_weights` may have changed the encoder since.
+    version = [zlib.crc32(np.ascontiguousarray(weight)) for weight in model.news_encoder.get_weights()]
+    kept_version, done, vectors = _frozen_vectors.get(catalogue, (None, rows[:0], 0))
+    if kept_version != version:
+        done, vectors = rows[:0], 0
+    vectors = vectors + encode(model.news_encoder, catalogue, np.setdiff1d(rows, done), progress)
+    _frozen_vectors[catalogue] = version, np.union1d(done, rows), vectors
+    return replace(catalogue, vectors=vectors)
 
 
-def score(model: Ranker, impressions: Impressions, progress: bool = False) -> np.ndarray:
-    """A score per candidate, in the order of `impressions.candidates.flat()`. An unknown article scores `-inf`."""
-    impressions = latest_clicks(impressions, model.settings.history_length)
+def score(model: Ranker, impressions: Impressions, *, replay_clicks: bool = True, progress: bool = False) -> np.ndarray:
+    """A score per candidate, in the order of `impressions.candidates.flat()`. An unknown article scores `-inf`.
+
+    A model with signals replays the log in time order, with its clicks if it has labels and `replay_clicks` is set.
+    The model itself does not change.
+    """
     lengths = impressions.candidates.lengths
     scores = np.full(lengths.sum(), -np.inf, np.float32)
     if not len(scores):
         return scores
-    catalogue = encoded(model, impressions.articles, mentioned_articles(impressions), progress)
-    users = model.lexicon.users(impressions)
-    order, shared = history_order(impressions, users)
+    as_read = latest_clicks(impressions, model.settings.history_length)
+    catalogue = encoded(model, impressions.articles, mentioned_articles(as_read), progress)
     slots = 16 if lengths.mean() > 24 else 8
-    per_pack = _CANDIDATES_PER_PACK // slots // (4 if len(model.user_encoder.output.shape) == 4 else 1)
+    per_pack = _CANDIDATES_PER_PACK // slots // (4 if model.signals or len(model.user_encoder.output.shape) == 4 else 1)
+    packer = None
     with progress_bar(len(scores), "Scoring", "candidates", progress) as bar:
-        for part in np.array_split(order, -(-len(order) // 100_000)):
-            groups = whole_lists(impressions, users, part, shared, slots, _ROWS_PER_HISTORY)
-            packer = Packer(catalogue, model.scorer.input, groups, per_pack, True)
+        for groups in _groups(model, impressions, slots, replay_clicks and impressions.clicked is not None):
+            if not (packer and packer.holds(groups)):
+                packer = Packer(catalogue, model.scorer.input, groups, per_pack, finish=True)
             for pack, output in run(model.scorer, packer, groups):
                 known = groups.columns["candidates"][pack.rows] != EMPTY
                 values = output[: len(pack.rows)][known]
                 if not np.isfinite(values).all():
-                    raise KerasrecError("The model gives scores that are not finite. Its training has diverged.")
+                    raise Diverged("The model gives scores that are not finite. Its training has diverged.")
                 scores[groups.columns["places"][pack.rows][known]] = values
                 bar.update(len(values))
     return scores
+
+
+def _groups(model: Ranker, impressions: Impressions, slots: int, clicks: bool) -> Iterator[Groups]:
+    """The log in parts of bounded size. Equal histories lie in one part, unless signals call for time order."""
+    users, as_read = model.lexicon.users(impressions), latest_clicks(impressions, model.settings.history_length)
+    order, shared = history_order(as_read, users)
+    if state := model.signals:
+        if not state.accepts(impressions):
+            log.warning("The log starts before the end of the model's training log, so its signals start from empty.")
+        state, order = state_before(state, impressions), np.argsort(impressions.times, kind="stable")
+    for part in np.array_split(
+        order, min(-(-impressions.candidates.lengths.sum() // _CANDIDATES_PER_PART), len(order))
+    ):
+        part = part[np.argsort(shared[part], kind="stable")]
+        groups = whole_lists(as_read, users, part, shared, slots, _ROWS_PER_HISTORY)
+        if state:
+            filled = groups.columns["places"] != EMPTY
+            signals = groups.columns["signals"] = np.zeros((*filled.shape, len(state.NAMES)), np.float32)
+            signals[filled] = state.replay(impressions.take(part), clicks)
+        yield groups

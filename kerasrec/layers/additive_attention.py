@@ -44,7 +44,7 @@ class AdditiveAttention(keras.layers.Layer):
         self.kernel = self.add_weight((inputs_shape[-1], self.units or 1), "glorot_uniform", name="kernel")
         self.bias = self.add_weight((self.units or 1,), "zeros", name="bias")
         if self.units:
-            self.query = self.add_weight((self.units,), "glorot_uniform", name="query")
+            self.query = self.add_weight((self.units, 1), "glorot_uniform", name="query")
 
     def call(self, inputs: Tensor, mask: Tensor | None = None, lanes: packed.Lanes | None = None) -> Tensor:
         if lanes is None:
@@ -55,7 +55,7 @@ class AdditiveAttention(keras.layers.Layer):
     def logits(self, states: Tensor) -> Tensor:
         """Each step's score before the softmax."""
         hidden = ops.tanh(packed.linear(states, self.kernel) + self.bias)
-        return ops.sum(hidden * self.query, axis=-1) if self.units else hidden[..., 0]
+        return (packed.linear(hidden, self.query) if self.units else hidden)[..., 0]
 
     def start_as_mean(self) -> None:
         """Sets the weights so that every step counts about the same."""
@@ -64,8 +64,8 @@ class AdditiveAttention(keras.layers.Layer):
     def compute_mask(self, inputs: Tensor, mask: Tensor | None = None) -> None:
         return None
 
-    def compute_output_shape(self, inputs_shape: packed.Shape) -> packed.Shape:
-        if len(inputs_shape) not in (3, 4):
+    def compute_output_shape(self, inputs_shape: packed.Shape, lanes_shape: object = None) -> packed.Shape:
+        if len(inputs_shape) != (3 if lanes_shape is None else 4):
             raise ValueError(f"Expected a tensor of shape (batch, steps, width), but got {inputs_shape}.")
         return (inputs_shape[0], *[None] * (len(inputs_shape) - 3), inputs_shape[-1])
 

@@ -37,9 +37,7 @@ class CrossSelectionGate(keras.layers.Layer):
         self.memory_kernel = self.add_weight((memory[-1], states[-1]), "glorot_uniform", name="memory_kernel")
         self.bias = self.add_weight((states[-1],), "zeros", name="bias")
 
-    def call(
-        self, inputs: Sequence[Tensor], mask: Tensor | None = None, lanes: packed.Lanes | None = None
-    ) -> Tensor:
+    def call(self, inputs: Sequence[Tensor], mask: Tensor | None = None, lanes: packed.Lanes | None = None) -> Tensor:
         states, memory = inputs
         selection = packed.linear(memory, self.memory_kernel) + self.bias
         selection = selection[:, None] if lanes is None else packed.gather(selection, lanes["segments"])

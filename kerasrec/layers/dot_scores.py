@@ -20,9 +20,11 @@ class DotScores(keras.layers.Layer):
         super().__init__(**{**kwargs, "dtype": "float32"})
 
     def call(self, users: Tensor, news: Tensor, lists: dict[str, Tensor]) -> Tensor:
+        candidates = packed.gather(news, lists["candidates"])
         if len(users.shape) == 3:
-            users = packed.gather(users, lists["readers"])[:, :, None]
-        scores = ops.sum(users * packed.gather(news, lists["candidates"]), axis=-1)
+            scores = ops.einsum("prd,prsd->prs", packed.gather(users, lists["readers"]), candidates)
+        else:
+            scores = packed.dot(users, candidates)
         return ops.where(lists["candidates"] >= 0, scores, packed.IMPOSSIBLE)
 
     def compute_output_shape(self, news_shape: packed.Shape) -> packed.Shape:

@@ -32,10 +32,15 @@ def _across_packs(indices: Tensor, rows: int) -> Tensor:
     return indices + ops.reshape(offsets, (-1,) + (1,) * (len(indices.shape) - 1))
 
 
+def joined(table: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows of all packs as one table, and the indices into that. Padding points at its pack's first row."""
+    rows = ops.reshape(table, (-1, *ops.shape(table)[2:]))
+    return rows, _across_packs(ops.maximum(indices, 0), ops.shape(table)[1])
+
+
 def gather(table: Tensor, indices: Tensor) -> Tensor:
-    """Rows of `table`, `(packs, rows, ...)`, in the shape of `indices`. Padding reads the first row."""
-    flat = ops.reshape(table, (-1, *ops.shape(table)[2:]))
-    return ops.take(flat, _across_packs(ops.maximum(indices, 0), ops.shape(table)[1]), axis=0)
+    """Rows of `table`, `(packs, rows, ...)`, in the shape of `indices`."""
+    return backend.take(*joined(table, indices))
 
 
 def flatten(places: Tensor) -> Tensor:
@@ -74,7 +79,7 @@ def segment_log_softmax(logits: Tensor, segments: Tensor, count: int) -> Tensor:
 def softmax_pool(states: Tensor, logits: Tensor, segments: Tensor, count: int) -> Tensor:
     """Each segment's states, weighted by the softmax of their logits. An empty segment gives zeros."""
     weights = ops.cast(ops.exp(segment_log_softmax(logits, segments, count)), states.dtype)
-    return segment_sum(states * weights[..., None], segments, count)
+    return segment_sum(scale(states, weights), segments, count)
 
 
 def masked_softmax(logits: Tensor, mask: Tensor) -> Tensor:
@@ -109,9 +114,29 @@ def one_lane(padded: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
 
 
 def linear(inputs: Tensor, kernel: Tensor) -> Tensor:
-    """`inputs @ kernel` as one plain matrix product, which every backend runs faster than a batched one."""
-    rows = ops.matmul(ops.reshape(inputs, (-1, inputs.shape[-1])), kernel)
+    """`inputs @ kernel` along the last axis."""
+    rows = ops.matmul(_matrix(inputs), kernel)
     return ops.reshape(rows, (*ops.shape(inputs)[:-1], kernel.shape[-1]))
+
+
+def dot(left: Tensor, right: Tensor) -> Tensor:
+    """The dot products along the last axis of two tensors of one shape."""
+    return linear(left * right, ops.ones((left.shape[-1], 1), left.dtype))[..., 0]
+
+
+def scale(vectors: Tensor, factors: Tensor) -> Tensor:
+    """Each vector times its factor."""
+    return ops.reshape(_matrix(vectors) * ops.reshape(factors, (-1, 1)), ops.shape(vectors))
+
+
+def unit(vectors: Tensor) -> Tensor:
+    """Each vector at unit length. Zero stays zero."""
+    return scale(vectors, ops.rsqrt(dot(vectors, vectors) + 1e-8))
+
+
+def _matrix(vectors: Tensor) -> Tensor:
+    """Why `dot`, `scale` and `linear` exist: on a CPU, XLA sums products ten times faster over two axes than four."""
+    return ops.reshape(vectors, (-1, vectors.shape[-1]))
 
 
 def first_mask(mask: Tensor | None) -> Tensor | None:

@@ -45,10 +45,10 @@ class ProbeAttention(keras.layers.Layer):
     """Pools each sequence in the lanes by its own `Probe`: `(packs, sequences, width)`."""
 
     def call(self, states: Tensor, probes: Tensor, lanes: packed.Lanes) -> Tensor:
-        logits = ops.sum(states * packed.gather(probes, lanes["segments"]), axis=-1)
+        logits = packed.dot(states, packed.gather(probes, lanes["segments"]))
         return packed.softmax_pool(states, logits, lanes["segments"], packed.sequence_count(lanes))
 
-    def compute_output_shape(self, probes_shape: packed.Shape) -> packed.Shape:
+    def compute_output_shape(self, states_shape: packed.Shape, probes_shape: packed.Shape) -> packed.Shape:
         return probes_shape
 
 
@@ -98,10 +98,11 @@ class ClusterAttention(keras.layers.Layer):
         logits = ops.einsum("prsd,prtd->prst", within, rows)
         inner = packed.masked_softmax(logits[:, :, :, None], inside[:, :, None])  # prsmt
         lifted = self.dropout(ops.relu(ops.einsum("prsmt,prtd->prsmd", inner, mapped)), training=training)
-        logits = ops.sum(lifted * across[:, :, :, None], axis=-1)
-        logits += ops.sum(inner * ops.einsum("prsd,prtd->prst", across, rows)[:, :, :, None], axis=-1)
-        outer = packed.masked_softmax(logits, members[:, :, None] >= 0)[..., None]
-        return ops.sum(outer * lifted, axis=3) + ops.einsum("prst,prtd->prsd", ops.sum(outer * inner, axis=3), rows)
+        logits = ops.einsum("prsmd,prsd->prsm", lifted, across)
+        logits += ops.einsum("prsmt,prst->prsm", inner, ops.einsum("prsd,prtd->prst", across, rows))
+        outer = packed.masked_softmax(logits, members[:, :, None] >= 0)
+        overall = ops.einsum("prsm,prsmt->prst", outer, inner)
+        return ops.einsum("prsm,prsmd->prsd", outer, lifted) + ops.einsum("prst,prtd->prsd", overall, rows)
 
     def start_as_mean(self) -> None:
         """Sets the weights so that a cluster's vector passes almost unchanged."""

@@ -4,6 +4,7 @@ Their input is a table of distinct words or articles, `(packs, rows, width)`, so
 have the layout of Keras's own `GRU` and `LSTM`.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -15,20 +16,39 @@ from kerasrec.backend import Tensor
 from kerasrec.layers import packed
 
 
-def _by_step(table: Tensor, indices: Tensor) -> Tensor:
-    """Rows of `table` at `(packs, lanes, steps)` indices, as `(steps, packs * lanes, width)`."""
-    return _steps_first(packed.gather(table, ops.transpose(indices, (0, 2, 1))))
+def _run(
+    cell: Callable[..., tuple[Tensor, ...]],
+    states: list[Tensor],
+    segments: Tensor,
+    lookups: list[tuple[Tensor, Tensor]],
+    training: bool,
+) -> list[Tensor]:
+    """Every step's `states = cell(*states, fresh, *rows)`, as `(steps, packs * lanes, units)`.
+
+    `fresh` tells where a sequence starts. `rows` has a row from each pair of a table and its indices in `lookups`.
+    """
+
+    def by_step(places: Tensor) -> Tensor:
+        return ops.reshape(ops.transpose(places, (2, 0, 1)), (ops.shape(places)[2], -1))
+
+    fresh = by_step(ops.not_equal(segments, packed.shifted(segments, -1)))[..., None]
+    tables, indices = zip(*(packed.joined(*lookup) for lookup in lookups), strict=True)
+
+    def rows(*chosen: Tensor) -> list[Tensor]:
+        return [backend.take(table, index) for table, index in zip(tables, chosen, strict=True)]
+
+    def look_up_and_step(*arguments: Tensor) -> tuple[Tensor, ...]:
+        return cell(*arguments[: -len(tables)], *rows(*arguments[-len(tables) :]))
+
+    # Looking rows up step by step keeps them in the cache, but its gradient would fill a whole table at every step.
+    if training:
+        return backend.scan(cell, states, [fresh, *rows(*map(by_step, indices))])
+    return backend.scan(look_up_and_step, states, [fresh, *map(by_step, indices)])
 
 
-def _steps_first(values: Tensor) -> Tensor:
-    packs, steps, lanes, width = ops.shape(values)
-    return ops.reshape(ops.transpose(values, (1, 0, 2, 3)), (steps, packs * lanes, width))
-
-
-def _fresh(segments: Tensor) -> Tensor:
-    """`(steps, packs * lanes, 1)`: whether a sequence starts at each place."""
-    starts = ops.not_equal(segments, packed.shifted(segments, -1))
-    return _steps_first(ops.transpose(starts, (0, 2, 1))[..., None])
+def _zeros(lanes: packed.Lanes, units: int, dtype: str) -> Tensor:
+    packs, count, _ = ops.shape(lanes["segments"])
+    return ops.zeros((packs * count, units), dtype)
 
 
 def _by_pack(series: Tensor, packs: int) -> Tensor:
@@ -62,20 +82,20 @@ class LaneGRU(keras.layers.Layer):
         self.recurrent_kernel = self.add_weight((self.units, 3 * self.units), "orthogonal", name="recurrent_kernel")
         self.bias = self.add_weight((2, 3 * self.units), "zeros", name="bias")
 
-    def call(self, table: Tensor, lanes: packed.Lanes, initial: Tensor | None = None) -> Tensor:
+    def call(self, table: Tensor, lanes: packed.Lanes, initial: Tensor | None = None, training: bool = False) -> Tensor:
         recurrent_kernel, recurrent_bias = ops.convert_to_tensor(self.recurrent_kernel), self.bias[1]
 
-        def step(state: Tensor, projected: Tensor, fresh: Tensor, start: Tensor = 0) -> tuple[Tensor]:
+        def step(state: Tensor, fresh: Tensor, projected: Tensor, start: Tensor = 0) -> tuple[Tensor]:
             state = ops.where(fresh, start, state)
             x_update, x_reset, x_new = ops.split(projected, 3, axis=-1)
             h_update, h_reset, h_new = ops.split(ops.matmul(state, recurrent_kernel) + recurrent_bias, 3, axis=-1)
             new = ops.tanh(x_new + ops.sigmoid(x_reset + h_reset) * h_new)
             return (new + ops.sigmoid(x_update + h_update) * (state - new),)
 
-        inputs = [_by_step(packed.linear(table, self.kernel) + self.bias[0], lanes["items"]), _fresh(lanes["segments"])]
+        lookups = [(packed.linear(table, self.kernel) + self.bias[0], lanes["items"])]
         if initial is not None:
-            inputs.append(_by_step(initial, lanes["segments"]))
-        (states,) = backend.scan(step, [ops.zeros_like(inputs[0][0, :, : self.units])], inputs)
+            lookups.append((initial, lanes["segments"]))
+        (states,) = _run(step, [_zeros(lanes, self.units, self.compute_dtype)], lanes["segments"], lookups, training)
         return _final(states, lanes, 0 if initial is None else initial)
 
     def start_as_mean(self, decay: float = 0.97) -> None:
@@ -116,14 +136,16 @@ class LaneBiLSTM(keras.layers.Layer):
             for way in ("forward", "backward")
         ]
 
-    def call(self, table: Tensor, lanes: packed.Lanes) -> tuple[Tensor, Tensor]:
-        states, memories = zip(*(self._run(table, lanes, backwards) for backwards in (False, True)), strict=True)
+    def call(self, table: Tensor, lanes: packed.Lanes, training: bool = False) -> tuple[Tensor, Tensor]:
+        states, memories = zip(
+            *(self._read(table, lanes, backwards, training) for backwards in (False, True)), strict=True
+        )
         return ops.concatenate(states, axis=-1), ops.concatenate(memories, axis=-1)
 
-    def _run(self, table: Tensor, lanes: packed.Lanes, backwards: bool) -> tuple[Tensor, Tensor]:
+    def _read(self, table: Tensor, lanes: packed.Lanes, backwards: bool, training: bool) -> tuple[Tensor, Tensor]:
         kernel, recurrent_kernel, bias = map(ops.convert_to_tensor, self.directions[backwards])
 
-        def step(state: Tensor, cell: Tensor, projected: Tensor, fresh: Tensor) -> tuple[Tensor, Tensor]:
+        def step(state: Tensor, cell: Tensor, fresh: Tensor, projected: Tensor) -> tuple[Tensor, Tensor]:
             gates = projected + ops.matmul(ops.where(fresh, 0, state), recurrent_kernel)
             write, forget, new, read = ops.split(gates, 4, axis=-1)
             cell = ops.sigmoid(forget) * ops.where(fresh, 0, cell) + ops.sigmoid(write) * ops.tanh(new)
@@ -132,9 +154,9 @@ class LaneBiLSTM(keras.layers.Layer):
         def ordered(values: Tensor, axis: int) -> Tensor:
             return ops.flip(values, axis) if backwards else values
 
-        projected = _by_step(packed.linear(table, kernel) + bias, ordered(lanes["items"], 2))
-        zeros = ops.zeros_like(projected[0, :, : self.units])
-        states, cells = backend.scan(step, [zeros, zeros], [projected, _fresh(ordered(lanes["segments"], 2))])
+        lookup = packed.linear(table, kernel) + bias, ordered(lanes["items"], 2)
+        zeros = _zeros(lanes, self.units, self.compute_dtype)
+        states, cells = _run(step, [zeros, zeros], ordered(lanes["segments"], 2), [lookup], training)
         states = ops.transpose(_by_pack(ordered(states, 0), ops.shape(table)[0]), (0, 2, 1, 3))
         return states, _final(cells, lanes, 0, backwards)
 

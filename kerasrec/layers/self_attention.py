@@ -28,7 +28,9 @@ class LaneSelfAttention(keras.layers.Layer):
     def call(self, table: Tensor, lanes: packed.Lanes) -> Tensor:
         places = ops.shape(lanes["items"])
         query, key, value = (
-            ops.reshape(packed.gather(packed.linear(table, kernel), lanes["items"]), (*places, self.heads, self.head_dim))
+            ops.reshape(
+                packed.gather(packed.linear(table, kernel), lanes["items"]), (*places, self.heads, self.head_dim)
+            )
             for kernel in self.kernels
         )
         together = ops.equal(lanes["segments"][:, :, None, :, None], lanes["segments"][:, :, None, None, :])

@@ -21,15 +21,12 @@ class SentenceEncoder(keras.layers.Layer):
         """The backbone comes built."""
 
     def call(self, ids: Tensor, real: Tensor, training: bool = False) -> Tensor:
-        states = self._states(ids, real, training)
-        return ops.normalize(ops.sum(ops.where(real[..., None], states, 0), axis=1), epsilon=1e-6)
-
-    def _states(self, ids: Tensor, real: Tensor, training: bool = False) -> Tensor:
         offered = {"token_ids": ids, "padding_mask": ops.cast(real, "int32"), "segment_ids": ops.zeros_like(ids)}
-        return _sequence(self.backbone({name: offered[name] for name in self.backbone.input}, training=training))
+        states = self.backbone({name: offered[name] for name in self.backbone.input}, training=training)
+        return packed.unit(ops.sum(ops.where(real[..., None], states, 0), axis=1))
 
     def compute_output_shape(self, ids_shape: packed.Shape) -> packed.Shape:
-        return (ids_shape[0], _sequence(self.backbone.output).shape[-1])
+        return (ids_shape[0], self.backbone.output.shape[-1])
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "backbone": keras.saving.serialize_keras_object(self.backbone)}
@@ -37,7 +34,3 @@ class SentenceEncoder(keras.layers.Layer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**{**config, "backbone": keras.saving.deserialize_keras_object(config["backbone"])})
-
-
-def _sequence(outputs: Tensor) -> Tensor:
-    return outputs["sequence_output"] if isinstance(outputs, dict) else outputs

@@ -1,19 +1,26 @@
 """Joins any news encoder and any user encoder into a compiled ranker."""
 
 import difflib
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import fields
+from functools import partial
 from typing import Any, cast
 
 import keras
 
+from kerasrec import backend
 from kerasrec.backend import Tensor
 from kerasrec.batching.lexicon import Lexicon
 from kerasrec.batching.logs import latest_clicks
 from kerasrec.data.tables import Impressions
 from kerasrec.errors import KerasrecError
+from kerasrec.layers import MaskedUserEmbedding
 from kerasrec.layers.dot_scores import DotScores
+from kerasrec.layers.listwise import ListCrossentropy
+from kerasrec.layers.unit_length import UnitLength
 from kerasrec.models.inputs import ArticleInputs, ReaderInputs
+from kerasrec.models.live_head import live_head
 from kerasrec.models.news_encoders import transformer
 from kerasrec.models.ranker import Ranker
 from kerasrec.settings import Settings
@@ -35,12 +42,18 @@ class _Reader:
     def __getattr__(self, name: str) -> Any:
         return self.used.setdefault(name, getattr(self._settings, name))
 
+    def keep(self, *names: str) -> None:
+        """Notes settings that batching will read."""
+        for name in names:
+            getattr(self, name)
+
 
 def ranker(
     train: Impressions,
     news_encoder: NewsEncoder,
     user_encoder: UserEncoder,
     *,
+    live: bool = False,
     name: str = "ranker",
     defaults: Mapping[str, Any] | None = None,
     **settings: Any,
@@ -51,27 +64,25 @@ def ranker(
         train: The training log, which gives the vocabulary, the categories and the readers.
         news_encoder: A function from `kerasrec.models.news_encoders`, or your own.
         user_encoder: A function from `kerasrec.models.user_encoders`, or your own.
+        live: Join that product with point-in-time signals, and rank each impression as a list.
         name: The model's name.
         defaults: Values that replace the defaults of `Settings`, whether or not the model uses them.
         **settings: Fields of `kerasrec.settings.Settings`. One that the model does not use is an error.
     """
     if not isinstance(train, Impressions):
         raise KerasrecError(f"A model is built from a training log, such as `data.train`, not {type(train).__name__}.")
+    backend.prepare()
     reader = _Reader(_resolve(defaults or {}, settings))
     chosen, lexicon = cast(Settings, reader), Lexicon()
 
-    train = latest_clicks(train, chosen.history_length)
-    articles = ArticleInputs(train, lexicon)
-    if chosen.backbone:
-        news = transformer(articles, chosen)
-        reader.used["projection"] = news.shape[-1]  # already signed and of unit length, so only the user's side is mapped
-    else:
-        news = news_encoder(articles, chosen)
-        if chosen.projection:
-            news = keras.layers.Dense(chosen.projection, name="news_projection")(news)
-            news = keras.layers.UnitNormalization(name="unit_length")(news)
+    as_read = latest_clicks(train, chosen.history_length)
+    articles = ArticleInputs(as_read, lexicon)
+    news = (transformer if chosen.backbone else news_encoder)(articles, chosen)
+    if chosen.projection:
+        news = keras.layers.Dense(chosen.projection, name="news_projection")(news)
+        news = UnitLength(name="unit_length")(news)
 
-    readers = ReaderInputs(train, lexicon, news.shape[-1])
+    readers = ReaderInputs(as_read, lexicon, news.shape[-1])
     users = user_encoder(readers, chosen)
     if chosen.projection:
         users = keras.layers.Dense(readers.width, name="user_projection")(users)
@@ -81,17 +92,24 @@ def ranker(
     user_model = keras.Model(dict(readers.tensors), users, name="user_encoder")
 
     scores = DotScores(name="dot")(user_model(dict(readers.tensors)), readers.news, readers.lists)
+    if live:
+        scores = live_head(scores, readers, train, chosen)
+        user_model.trainable = not chosen.freeze_news  # the head's large steps would undo a warm start
+    else:
+        reader.keep("negatives")
+    for layer in user_model.layers:
+        if isinstance(layer, MaskedUserEmbedding):
+            reader.used["user_rank"] = layer.rank or 0
     optimizer = keras.optimizers.Adam(chosen.learning_rate, global_clipnorm=chosen.clip_norm or None)
-    for setting in "freeze_news", "batch_size", "negatives", "clicks_per_history":  # for batching
-        getattr(chosen, setting)
+    reader.keep("freeze_news", "batch_size", "clicks_per_history")
     if unused := sorted(settings.keys() - reader.used.keys()):
         raise KerasrecError(f"{name} with these settings does not use {', '.join(unused)}.")
 
     news_model = keras.Model(articles.tensors, news, name="news_encoder")
     model = Ranker(news_model, keras.Model(readers.tensors, scores, name="scorer"), reader.used, name=name)
-    model.lexicon = lexicon
-    loss = keras.losses.CategoricalCrossentropy(from_logits=True, reduction="mean_with_sample_weight")
-    model.compile(optimizer, loss)
+    model.lexicon, model.signals = lexicon, readers.signals
+    loss = ListCrossentropy if live else partial(keras.losses.CategoricalCrossentropy, from_logits=True)
+    model.compile(optimizer, loss(reduction="mean_with_sample_weight"))
     return model
 
 
@@ -100,10 +118,11 @@ def _resolve(defaults: Mapping[str, Any], settings: Mapping[str, Any]) -> Settin
     for unknown in settings.keys() - names:
         close = difflib.get_close_matches(unknown, names, n=1)
         raise KerasrecError(f"There is no setting {unknown}." + "".join(f" Did you mean {name}?" for name in close))
+    if settings.get("projection"):  # made for a warm start, which large steps would undo
+        defaults = {"learning_rate": 2e-4, **defaults}
     if settings.get("backbone"):
-        if "projection" in settings:
-            raise KerasrecError("A backbone sets the width of the vectors itself, so it takes no projection.")
         # Fine-tuning needs far smaller steps than the other encoders, and far more memory for each article.
         tuning = {} if settings.get("freeze_news", True) else {"learning_rate": 2e-5, "batch_size": 32}
         defaults = {**defaults, "freeze_news": True, **tuning}
-    return Settings(**{**defaults, **settings})
+    plain = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
+    return Settings(**{**defaults, **plain})

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import keras
 import numpy as np
@@ -17,6 +18,9 @@ from kerasrec.layers.packed import Lanes
 from kerasrec.settings import Settings
 from kerasrec.text.tokenizer import JsonTokenizer, Tokenizer
 from kerasrec.text.word_vectors import read_word_vectors
+
+if TYPE_CHECKING:
+    from kerasrec.signals import SignalState
 
 
 @dataclass(frozen=True)
@@ -39,20 +43,31 @@ class Sequences:
         return ToPacks()(vectors, self.lanes)
 
 
-class _Inputs:
-    def __init__(self, train: Impressions, lexicon: Lexicon) -> None:
-        self._train, self._lexicon = train, lexicon
+class PackInputs:
+    """The Keras inputs for a pack's arrays, made when they are first asked for."""
+
+    def __init__(self) -> None:
         self.tensors: dict[str, Tensor] = {}
 
     def tensor(self, name: str, *shape: int | None, dtype: str = "int32") -> Tensor:
-        """The input for one array of a pack. `shape` leaves out the axis of packs and the array's first axis."""
+        """The input for one array. `shape` leaves out the axis of packs and the array's first axis."""
         if name not in self.tensors:
             self.tensors[name] = keras.Input((None, *shape), dtype=dtype, name=name)
         return self.tensors[name]
 
-    def _lanes(self, name: str) -> Lanes:
+    def lanes(self, name: str) -> Lanes:
         widths = {"items": None, "segments": None, "spans": 2}
         return {part: self.tensor(f"{name}_{part}", width) for part, width in widths.items()}
+
+    def text(self, name: str) -> Sequences:
+        """The token ids of `title` or `abstract`."""
+        return Sequences(self.tensor(f"{name}_words"), self.lanes(name))
+
+
+class _Inputs(PackInputs):
+    def __init__(self, train: Impressions, lexicon: Lexicon) -> None:
+        super().__init__()
+        self._train, self._lexicon = train, lexicon
 
     def _known(self, column: str) -> np.ndarray:
         """A column of the articles that the training log mentions. The catalogue may hold later ones too."""
@@ -85,7 +100,7 @@ class ArticleInputs(_Inputs):
         """The token ids of each text."""
         self._lexicon.tokenizer = tokenizer
         self._lexicon.lengths = {name: getattr(settings, f"{name}_length") for name in texts}
-        return [Sequences(self.tensor(f"{name}_words"), self._lanes(name)) for name in texts]
+        return [self.text(name) for name in texts]
 
     def categories(self, settings: Settings) -> list[Tensor]:
         """The vectors of each article's category and subcategory, `(packs, articles, category_dim)` each."""
@@ -104,6 +119,7 @@ class ReaderInputs(_Inputs):
         super().__init__(train, lexicon)
         self.width = width
         """The width of a news vector."""
+        self.signals: SignalState | None = None
 
     @property
     def news(self) -> Tensor:
@@ -113,7 +129,7 @@ class ReaderInputs(_Inputs):
     @property
     def history(self) -> Sequences:
         """The news vectors of each history, oldest first."""
-        return Sequences(self.news, self._lanes("history"))
+        return Sequences(self.news, self.lanes("history"))
 
     @property
     def lists(self) -> dict[str, Tensor]:

@@ -26,7 +26,9 @@ def collaborative(articles: ArticleInputs, settings: Settings) -> Tensor:
     """CNE-SUE's: a BiLSTM each for title and abstract, which gate and then attend to one another."""
     names = ("title", "abstract")
     texts = articles.words(settings, *names)
-    read = [LaneBiLSTM(settings.lstm_units, name=f"{n}_lstm")(t.table, t.lanes) for n, t in zip(names, texts, strict=True)]
+    read = [
+        LaneBiLSTM(settings.lstm_units, name=f"{n}_lstm")(t.table, t.lanes) for n, t in zip(names, texts, strict=True)
+    ]
     states, memories = zip(*read, strict=True)
     sides = list(enumerate(zip(names, texts, strict=True)))
     if settings.cross_selection:
@@ -63,7 +65,11 @@ def transformer(articles: ArticleInputs, settings: Settings) -> Tensor:
     assert settings.backbone, "`ranker` chooses this encoder when a backbone is named"
     backbone, tokenizer = pretrained.load(settings.backbone)
     (title,) = articles.tokens(tokenizer, settings, "title")
-    return title.to_packs(SentenceEncoder(backbone, name="transformer")(*title.padded()))
+    return sentence_vectors(backbone, title)
+
+
+def sentence_vectors(backbone: keras.Model, tokens: Sequences) -> Tensor:
+    return tokens.to_packs(SentenceEncoder(backbone, name="transformer")(*tokens.padded()))
 
 
 def probe(settings: Settings, width: int, name: str) -> Probe:

@@ -1,7 +1,7 @@
 """The model class of the whole zoo, and what it stores in a `.keras` file."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import keras
 
@@ -10,6 +10,9 @@ from kerasrec.batching.lexicon import Lexicon
 from kerasrec.errors import KerasrecError
 from kerasrec.layers.packed import serializable
 from kerasrec.settings import Settings
+
+if TYPE_CHECKING:
+    from kerasrec.signals import SignalState
 
 FORMAT_VERSION = 1
 
@@ -25,11 +28,11 @@ class Ranker(keras.Model):
         user_encoder: A model from those vectors and the pack's histories to user vectors.
         scorer: Everything after the news encoder: a model from news vectors and histories to scores.
         lexicon: The tokenizer and the id tables.
+        signals: For `live_ranker`, what is known after the training log. Otherwise `None`.
         recipe: The settings that the model uses, by name.
     """
 
     def __init__(self, news_encoder: keras.Model, scorer: keras.Model, recipe: dict[str, Any], **kwargs: Any) -> None:
-        backend.prepare()
         frozen = recipe["freeze_news"]  # then packs bring the news vectors, and the encoder stands beside the graph
         needed = scorer.input if frozen else {**news_encoder.input, **scorer.input}
         inputs = {
@@ -42,6 +45,7 @@ class Ranker(keras.Model):
         super().__init__(inputs=inputs, outputs=scores, **kwargs)
         self.news_encoder, self.scorer = news_encoder, scorer
         self.lexicon = Lexicon()
+        self.signals: SignalState | None = None
         self._recipe = tuple(recipe.items())  # Keras would wrap a dict, to look for weights in it
         if frozen:
             news_encoder.trainable = False
@@ -65,14 +69,35 @@ class Ranker(keras.Model):
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         require_known_format(config["format_version"])
-        news_encoder, scorer = (keras.saving.deserialize_keras_object(config[name]) for name in ("news_encoder", "scorer"))
+        backend.prepare()
+        news_encoder, scorer = (
+            keras.saving.deserialize_keras_object(config[name]) for name in ("news_encoder", "scorer")
+        )
         return cls(news_encoder, scorer, config["recipe"], name=config["name"])
 
     def save_assets(self, folder: str) -> None:
         self.lexicon.save(Path(folder))
+        if self.signals:
+            self.signals.save(folder)
 
     def load_assets(self, folder: str) -> None:
         self.lexicon = Lexicon.load(Path(folder))
+        if "signals" in self.scorer.input:
+            from kerasrec.signals import SignalState
+
+            self.signals = SignalState.load(folder)
+
+    def get_compile_config(self) -> dict[str, Any]:
+        config = super().get_compile_config()
+        return {**config, "optimizer_has_state": bool(self.optimizer and self.optimizer.built)} if config else config
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        """Keras would expect the optimizer's state in the file, even where there was none to save."""
+        config = dict(config)
+        if config.pop("optimizer_has_state"):
+            super().compile_from_config(config)
+        else:
+            self.compile(**keras.saving.deserialize_keras_object(config))
 
 
 def require_known_format(version: int) -> None:

@@ -45,23 +45,30 @@ def preset_name(name: str) -> str:
 
 
 def load(name: str) -> tuple["keras.Model", Tokenizer]:
-    """The backbone and tokenizer of a keras-nlp preset, a Hugging Face model, or a folder that holds either."""
+    """From token ids to their states, and the tokenizer, of a keras-nlp preset, a Hugging Face model or a folder."""
+    import keras
     import keras_nlp
 
     name = preset_name(name)
     try:
-        return keras_nlp.models.Backbone.from_preset(name), _tokenizer(name)
+        backbone, tokenizer = keras_nlp.models.Backbone.from_preset(name), _tokenizer(name)
     except Exception as error:  # the hubs' clients share no base class
         cause = str(error).strip().splitlines()[:1]
         raise KerasrecError(
             f"Cannot load the text model {name}: {''.join(cause)}\nName a folder that holds it, or train without one "
             "(--text_model=none)."
         ) from error
+    if not set(backbone.input) <= {"token_ids", "padding_mask", "segment_ids"}:
+        raise KerasrecError(f"{name} is not a text encoder: it reads {', '.join(backbone.input)}.")
+    if isinstance(backbone.output, dict):  # the pooled output's weights would never get a gradient
+        backbone = keras.Model(backbone.input, backbone.output["sequence_output"], name=backbone.name)
+    return backbone, tokenizer
 
 
 def _tokenizer(name: str) -> Tokenizer:
     """A Hugging Face model's own `tokenizer.json` comes first: keras-nlp's conversion loses accents or fails."""
     import huggingface_hub
+    import keras_nlp
 
     folder = Path(name)
     if name.startswith("hf://"):
@@ -70,7 +77,7 @@ def _tokenizer(name: str) -> Tokenizer:
         if _is_transformers(folder):
             folder = Path(huggingface_hub.hf_hub_download(repository, JsonTokenizer.FILE)).parent
     own_file = _is_transformers(folder) and (folder / JsonTokenizer.FILE).exists()
-    return JsonTokenizer.load(folder) if own_file else PresetTokenizer(name)
+    return JsonTokenizer.load(folder) if own_file else PresetTokenizer(keras_nlp.tokenizers.Tokenizer.from_preset(name))
 
 
 def _is_transformers(folder: Path) -> bool:

@@ -1,8 +1,9 @@
 """Text to token ids."""
 
+import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import tokenizers
 from tokenizers import models, normalizers, pre_tokenizers, trainers
@@ -33,7 +34,9 @@ class JsonTokenizer:
     def from_texts(cls, texts: Iterable[str], size: int) -> Self:
         """Learns the `size` most frequent words, in lower case with their accents. Id 0 is the unknown word."""
         tokenizer = tokenizers.Tokenizer(models.WordLevel(unk_token=UNKNOWN_WORD))
-        tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.BertNormalizer(strip_accents=False)])
+        tokenizer.normalizer = normalizers.Sequence(
+            [normalizers.NFC(), normalizers.BertNormalizer(strip_accents=False)]
+        )
         tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
         trainer = trainers.WordLevelTrainer(vocab_size=size, special_tokens=[UNKNOWN_WORD], show_progress=False)
         tokenizer.train_from_iterator(texts, trainer)
@@ -61,15 +64,26 @@ class JsonTokenizer:
 class PresetTokenizer:
     """The tokenizer of a preset in keras-nlp's own format."""
 
-    FOLDER = "tokenizer"
+    FILE = "keras_nlp_tokenizer.json"
 
-    def __init__(self, preset: str) -> None:
-        import keras_nlp
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
 
-        self._tokenizer = keras_nlp.tokenizers.Tokenizer.from_preset(preset)
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        import keras
+
+        tokenizer = keras.saving.deserialize_keras_object(json.loads((folder / cls.FILE).read_text(encoding="utf-8")))
+        tokenizer.load_assets(str(folder))
+        return cls(tokenizer)
 
     def save(self, folder: Path) -> None:
-        self._tokenizer.save_to_preset(str(folder / self.FOLDER))
+        import keras
+
+        (folder / self.FILE).write_text(
+            json.dumps(keras.saving.serialize_keras_object(self._tokenizer)), encoding="utf-8"
+        )
+        self._tokenizer.save_assets(str(folder))
 
     def encode(self, texts: Sequence[str], length: int) -> Ragged:
         marks = (getattr(self._tokenizer, f"{side}_token_id", None) for side in ("start", "end"))
@@ -81,6 +95,5 @@ class PresetTokenizer:
 
 def load_tokenizer(folder: Path) -> Tokenizer | None:
     """The tokenizer that was saved in `folder`, if one was."""
-    if (folder / PresetTokenizer.FOLDER).exists():
-        return PresetTokenizer(str(folder / PresetTokenizer.FOLDER))
-    return JsonTokenizer.load(folder) if (folder / JsonTokenizer.FILE).exists() else None
+    kinds: tuple[Any, ...] = (JsonTokenizer, PresetTokenizer)
+    return next((kind.load(folder) for kind in kinds if (folder / kind.FILE).exists()), None)

@@ -1,5 +1,6 @@
 """Word vectors from a GloVe or word2vec text file."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -22,7 +23,9 @@ def read_word_vectors(path: str | Path, words: Sequence[str], width: int) -> tup
                 if row is None or is_header or (row in found and word != word.lower()):
                     continue
                 values = rest.split()
-                if found and len(values) > width:  # a phrase, as in GloVe's ". . ."
+                if len(values) > width and not re.fullmatch(
+                    r"-?[0-9.]*[0-9](e.*)?", values[0]
+                ):  # a phrase, such as ". . ."
                     continue
                 if len(values) != width:
                     raise ValueError(f"it has {len(values)} numbers, but word_dim is {width}")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from kerasrec.batching.epochs import Epochs
 from kerasrec.batching.logs import latest_clicks, mentioned_articles
+from kerasrec.batching.replay import MOST_CANDIDATES, Lists, recent_signals, state_before
 from kerasrec.batching.sampling import Clicks
 from kerasrec.data.tables import Impressions
 from kerasrec.evaluation.scoring import encoded
@@ -15,14 +16,21 @@ if TYPE_CHECKING:
 
 def epochs(model: Ranker, impressions: Impressions, packs: int = 1) -> Epochs:
     """The model's training steps as NumPy arrays, for where TensorFlow is missing."""
-    settings = model.settings
-    impressions = latest_clicks(impressions, settings.history_length)
-    draw = Clicks(impressions, model.lexicon.users(impressions), settings.negatives, settings.clicks_per_history)
+    settings, rows = model.settings, model.settings.batch_size
+    draw: Clicks | Lists
+    if model.signals:
+        impressions, signals = recent_signals(state_before(model.signals, impressions), impressions, MOST_CANDIDATES)
+    impressions, users = latest_clicks(impressions, settings.history_length), model.lexicon.users(impressions)
+    if model.signals:
+        draw = Lists(impressions, signals, users, settings.clicks_per_history)
+        rows = round(rows * draw.rows_per_list)
+    else:
+        draw = Clicks(impressions, users, settings.negatives, settings.clicks_per_history)
     if settings.freeze_news:
-        catalogue = encoded(model, impressions.articles, mentioned_articles(impressions))
+        catalogue = encoded(model, impressions.articles, mentioned_articles(impressions), progress=True)
     else:
         catalogue = model.lexicon.catalogue(impressions.articles)
-    return Epochs(draw, catalogue, model.input, settings.batch_size, packs)
+    return Epochs(draw, catalogue, model.input, rows, packs)
 
 
 def batches(model: Ranker, impressions: Impressions, *, seed: int = 0, packs: int = 1) -> "tf.data.Dataset":

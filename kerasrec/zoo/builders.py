@@ -20,7 +20,7 @@ def lstur_con(train: Impressions, **settings: Any) -> Ranker:
 
 def cne_sue(train: Impressions, **settings: Any) -> Ranker:
     """CNE-SUE (Mao, Zeng and Wong, Findings of EMNLP 2021): collaborative news and structural user encoding."""
-    defaults = {"dropout": 0.25, "learning_rate": 3e-4, "clip_norm": 4.0, "batch_size": 128}
+    defaults = {"dropout": 0.25, "learning_rate": 2e-4, "clip_norm": 4.0, "batch_size": 128}
     encoders = news_encoders.collaborative, user_encoders.structural
     return ranker(train, *encoders, name="cne_sue", defaults=defaults, **settings)
 
@@ -34,3 +34,10 @@ def nrms(train: Impressions, **settings: Any) -> Ranker:
 def naml(train: Impressions, **settings: Any) -> Ranker:
     """NAML (Wu et al., IJCAI 2019): attention over an article's title, abstract and categories, and over the history."""
     return ranker(train, news_encoders.multi_view, user_encoders.history_attention, name="naml", **settings)
+
+
+def live_ranker(train: Impressions, **settings: Any) -> Ranker:
+    """Text encoders joined with point-in-time signals, ranking each impression as a list. It counts `train`'s events."""
+    defaults = {"learning_rate": 3e-3, "clicks_per_history": 1}
+    encoders = news_encoders.title_cnn, user_encoders.history_attention
+    return ranker(train, *encoders, live=True, name="live_ranker", defaults=defaults, **settings)

@@ -1,0 +1,37 @@
+"""`kerasrec evaluate`."""
+
+from dataclasses import dataclass
+
+import kerasrec
+from kerasrec.cli.flags import Flags
+from kerasrec.cli.shared import Engine, Format, Source, as_json, open_data, require, start_backend
+from kerasrec.data.options import ReadOptions
+from kerasrec.errors import KerasrecError
+from kerasrec.settings import option
+
+
+@dataclass(frozen=True)
+class Options:
+    model: tuple[str, ...] = option((), "A .keras file. Repeat the flag to compare models.")
+    split: str = option("dev", "The split to score.")
+    output: str = option("", "A folder for metrics.json and report.html.")
+
+
+OPTIONS = (Options, Source, Format, Engine, ReadOptions)
+
+
+def run(flags: Flags) -> str:
+    options = flags.read(Options)
+    require(options.model, "model")
+    data = open_data(flags)
+    impressions = data.split(options.split)
+    if impressions.clicked is None:
+        raise KerasrecError(f"{data.name} has no labels, so it cannot be evaluated. `kerasrec predict` ranks it.")
+    start_backend(flags)
+    from kerasrec.evaluation.reporting import report_on, scored
+    from kerasrec.report import format_table
+
+    earlier = None if data.train is impressions else data.train
+    entries = [entry for name in options.model for entry in scored(name, kerasrec.load(name), impressions, earlier)]
+    report = report_on(entries, impressions, earlier, data.name, None if data.single else options.split, options.output)
+    return (as_json if flags.read(Format).json else format_table)(report)

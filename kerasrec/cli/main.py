@@ -1,0 +1,56 @@
+"""Finds the command, parses its flags, and turns faults into one message."""
+
+import contextlib
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+import kerasrec
+from kerasrec.cli.flags import Flags
+from kerasrec.errors import KerasrecError
+
+COMMANDS = {
+    "train": "Train a model, save it, and report on it.",
+    "evaluate": "Compare models with each other and with baselines.",
+    "predict": "Write a MIND or EB-NeRD leaderboard submission.",
+    "inspect": "Describe a data set.",
+}
+"""Each is a module here, with a tuple of dataclasses, `OPTIONS`, and `run(flags)`, which returns what to print."""
+
+USAGE = "\n".join(
+    ["Usage: kerasrec COMMAND [--flag=value ...]", ""]
+    + [f"  {name:<11}{summary}" for name, summary in COMMANDS.items()]
+    + ["", "`kerasrec COMMAND --help` lists a command's flags."]
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in ("--help", "-h", "help", "--version"):
+        print(kerasrec.__version__ if name == "--version" else USAGE)
+        return 0
+    if name not in COMMANDS:
+        print(f"There is no command {name!r}.\n\n{USAGE}", file=sys.stderr)
+        return 2
+    command = importlib.import_module(f"kerasrec.cli.{name}")
+    flags = Flags(command.OPTIONS)
+    if {"--help", "-h"} & set(rest):
+        print(f"kerasrec {name}: {COMMANDS[name]}\n\n{flags.help()}")
+        return 0
+    log = logging.getLogger("kerasrec")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.setLevel(logging.INFO)
+    try:
+        flags.parse(rest)
+        with contextlib.redirect_stdout(sys.stderr):  # standard output is for the result alone
+            result = command.run(flags)
+    except KerasrecError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    if result:
+        print(result)
+    return 0

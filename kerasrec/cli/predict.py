@@ -1,0 +1,32 @@
+"""`kerasrec predict`."""
+
+import logging
+from dataclasses import dataclass
+
+import kerasrec
+from kerasrec.cli.flags import Flags
+from kerasrec.cli.shared import Engine, Source, open_data, require, start_backend
+from kerasrec.data.options import ReadOptions
+from kerasrec.errors import KerasrecError
+from kerasrec.settings import option
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str = option("", "A .keras file.")
+    split: str = option("test", "The split to rank.")
+    output: str = option("prediction.zip", "The zip to write.")
+
+
+OPTIONS = (Options, Source, Engine, ReadOptions)
+
+
+def run(flags: Flags) -> None:
+    options = flags.read(Options)
+    require(options.model, "model")
+    if not options.output.lower().endswith(".zip"):
+        raise KerasrecError(f"--output must name a .zip file, not {options.output}.")
+    impressions = open_data(flags).split(options.split)
+    start_backend(flags)
+    lines = kerasrec.predict(kerasrec.load(options.model), impressions, options.output, progress=True)
+    logging.getLogger("kerasrec").info(f"Wrote the ranks of {lines:,} impressions to {options.output}")

@@ -1,0 +1,69 @@
+"""The flags and steps that several commands have in common."""
+
+import json
+import os
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from kerasrec import backend
+from kerasrec.cli.flags import Flags
+from kerasrec.data.options import ReadOptions
+from kerasrec.errors import KerasrecError
+from kerasrec.settings import option
+
+if TYPE_CHECKING:
+    from kerasrec.data.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Source:
+    data: str = option("", "A data set's root or one split, as a folder or a zip, or a name such as MINDsmall.")
+    articles: str = option("", "In place of --data, your own table of articles.")
+    events: str = option("", "In place of --data, your own table of events.")
+
+
+@dataclass(frozen=True)
+class Engine:
+    backend: str = option("", "jax, tensorflow or torch. The default is KERAS_BACKEND, or else the fastest installed.")
+
+
+@dataclass(frozen=True)
+class Format:
+    json: bool = option(False, "Print one JSON document in place of a table.")
+
+
+def open_data(flags: Flags) -> "Dataset":
+    from kerasrec.data.loading import load_dataset
+
+    source = flags.read(Source)
+    if bool(source.data) == bool(source.articles or source.events) or bool(source.articles) != bool(source.events):
+        raise KerasrecError("Give either --data, or both --articles and --events.")
+    tables = {"articles": source.articles, "events": source.events} if source.events else {}
+    return load_dataset(source.data or None, **tables, **flags.given(ReadOptions))
+
+
+def start_backend(flags: Flags) -> None:
+    """Imports Keras on the chosen backend, without the lines that TensorFlow writes from C++ as it loads."""
+    backend.select(flags.read(Engine).backend)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    sys.stderr.flush()
+    standard_error = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), 2)
+            import keras  # noqa: F401
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+    backend.prepare()
+    backend.reuse_compiled_code()
+
+
+def require(value: Any, flag: str) -> None:
+    if not value:
+        raise KerasrecError(f"--{flag} is required.")
+
+
+def as_json(document: Any) -> str:
+    return json.dumps(document, indent=2, allow_nan=False)

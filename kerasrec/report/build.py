@@ -1,0 +1,136 @@
+"""Measures models and baselines on one log, and gathers the results in a dictionary that is ready for JSON."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from kerasrec.data.tables import Impressions
+from kerasrec.errors import KerasrecError
+from kerasrec.evaluation.metrics import METRICS, checked_scores, impression_metrics, summarize
+from kerasrec.report.bootstrap import RESAMPLES, Bootstrap, Estimate, estimate
+from kerasrec.report.scored import Scored
+from kerasrec.report.slices import slices
+from kerasrec.report.variety import variety
+from kerasrec.report.wording import verdict
+from kerasrec.signals.baselines import category_affinity, popularity
+
+SIMULATED = "This data is simulated. The figures show that the software works, not how it would do with real readers."
+NEGATIVES_DRAWN = "The log holds clicks alone, so the other candidates were drawn, and no reader was shown these lists."
+
+
+def build_report(
+    impressions: Impressions,
+    models: Sequence[Scored],
+    earlier: Impressions | None = None,
+    *,
+    name: str = "click log",
+    split: str | None = None,
+    k: int = 5,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Compares `models` with each other and with three baselines. `docs/report.md` lists the keys of the result.
+
+    The result holds no title and no id of an article or a reader.
+
+    Args:
+        impressions: The labelled log that the models scored.
+        models: At least one. The top level of the result holds the metrics of the first.
+        earlier: The log before this one, from which the popularity baseline starts counting.
+        name: What to call the data set.
+        split: What to call this part of it.
+        k: The length of the lists whose diversity, coverage and novelty are measured.
+        seed: Fixes the bootstrap, and how ties are broken in those lists.
+    """
+    if not models or k < 1:
+        raise KerasrecError("A report needs at least one model, and k of at least 1.")
+    labels = impressions.labels
+    baselines = _baselines(impressions, earlier)
+    models = _named_apart(models, taken={baseline.name for baseline in baselines})
+    rankers = [*models, *baselines]
+    measured = {ranker.name: impression_metrics(ranker.scores, labels) for ranker in rankers}
+    headline = summarize(measured[models[0].name])
+    scored = ~np.isnan(measured[models[0].name]["auc"])
+    bootstrap = Bootstrap(impressions.users, scored, seed)
+    means = {
+        ranker: {metric: bootstrap.means(values) for metric, values in metrics.items()}
+        for ranker, metrics in measured.items()
+    }
+
+    def difference(first: Scored, second: Scored) -> dict[str, Estimate]:
+        return {metric: estimate(means[first.name][metric] - means[second.name][metric]) for metric in METRICS}
+
+    leader, best = (max(group, key=lambda ranker: means[ranker.name]["auc"][0]) for group in (models, baselines))
+    subject = leader.name + (f" with {leader.mode}" if leader.mode else "")
+    subject += f", which has the highest AUC of the {len(models)} models," if len(models) > 1 else ""
+    varieties = variety(impressions, [checked_scores(ranker.scores, labels) for ranker in rankers], k, seed)
+    return {
+        **headline,
+        "verdict": verdict(subject, {other.name: difference(leader, other)["auc"] for other in baselines}, best.name),
+        "dataset": {"name": name, "split": split, "readers": bootstrap.readers, **_describe(impressions)},
+        "notes": _notes(impressions),
+        "best_baseline": best.name,
+        "rankers": [
+            {"name": ranker.name, "mode": ranker.mode, "baseline": ranker in baselines}
+            | {metric: estimate(values) for metric, values in means[ranker.name].items()}
+            | spread
+            | {"learning_curve": _curve(ranker.history), "best_epoch": ranker.best_epoch and int(ranker.best_epoch)}
+            for ranker, spread in zip(rankers, varieties, strict=True)
+        ],
+        "differences": [
+            {"ranker": first.name, "against": second.name, **difference(first, second)}
+            for first, second in [*((model, best) for model in models), *combinations(models, 2)]
+        ],
+        "slices": [
+            {"group": part.group, "name": part.name, "training_of": part.training_of, "impressions": count}
+            | {"auc": {key: estimate(bootstrap.means(row["auc"], part.members)) for key, row in measured.items()}}
+            for part in slices(impressions, models)
+            if (count := int((part.members & scored).sum()))
+        ],
+        "k": k,
+        "bootstrap": {"resamples": RESAMPLES, "seed": seed},
+    }
+
+
+def _baselines(impressions: Impressions, earlier: Impressions | None) -> list[Scored]:
+    # Metrics average over the orders of tied candidates, so equal scores give a random order's exact expectation.
+    equal = np.broadcast_to(np.float32(0), impressions.candidates.lengths.sum())
+    return [
+        Scored("popularity", popularity(impressions, earlier), "replayed clicks"),
+        Scored("category affinity", category_affinity(impressions)),
+        Scored("random", equal),
+    ]
+
+
+def _named_apart(models: Sequence[Scored], taken: set[str]) -> list[Scored]:
+    """Numbers the models whose name is in use, such as two runs of one architecture."""
+    renamed = []
+    for model in models:
+        name, number = model.name, 1
+        while name in taken:
+            number += 1
+            name = f"{model.name} #{number}"
+        taken.add(name)
+        renamed.append(replace(model, name=name))
+    return renamed
+
+
+def _describe(impressions: Impressions) -> dict[str, Any]:
+    start, end = np.datetime_as_string([impressions.times.min(), impressions.times.max()], "s").tolist()
+    return {"format": impressions.format, "simulated": impressions.format == "simulated", "start": start, "end": end}
+
+
+def _notes(impressions: Impressions) -> list[str]:
+    notes = [SIMULATED] if impressions.format == "simulated" else []
+    if impressions.negatives_drawn:
+        notes.append(NEGATIVES_DRAWN)
+    return [*notes, *impressions.notes]
+
+
+def _curve(history: Mapping[str, Sequence[float]] | None) -> dict[str, list[float | None]] | None:
+    """JSON has no NaN, and a run that diverged ends with one."""
+    if not history:
+        return None
+    return {key: [float(value) if np.isfinite(value) else None for value in values] for key, values in history.items()}

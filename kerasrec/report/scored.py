@@ -1,0 +1,25 @@
+"""What a report needs to know about a ranker."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """A ranker's scores for a log, and what is known of its training."""
+
+    name: str
+    scores: np.ndarray
+    """One per candidate, in the order of `impressions.candidates.flat()`."""
+    mode: str | None = None
+    """`replayed clicks` or `no clicks`, for a ranker that can read the clicks of the log that it ranks."""
+    seen_users: Sequence[str] | np.ndarray | None = None
+    """The ids of the readers in its training data."""
+    seen_articles: Sequence[str] | np.ndarray | None = None
+    """The ids of the articles in its training data."""
+    history: Mapping[str, Sequence[float]] | None = None
+    """Keras's `History.history`: `loss`, `val_auc` and so on, with a value per epoch."""
+    best_epoch: int | None = None
+    """The epoch whose weights were kept, counted from 1."""

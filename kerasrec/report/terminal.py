@@ -1,0 +1,58 @@
+"""A report as plain text."""
+
+from collections.abc import Mapping
+from textwrap import fill
+from typing import Any
+
+from kerasrec.report.bootstrap import Estimate
+from kerasrec.report.wording import HEADINGS, bits, extent, interval, labels, points
+
+WIDTH = 100
+
+
+def format_table(report: Mapping[str, Any]) -> str:
+    """The tables of a result of `build_report`, ending with the verdict, which so stays on the screen."""
+    label, rankers, data, k = labels(report), report["rankers"], report["dataset"], report["k"]
+    auc, *others = HEADINGS.values()
+    columns = [auc, "95% interval", *others]
+    accuracy = [[label[row["name"]], *_metrics(row)] for row in rankers]
+    gaps = [
+        [f"{label[row['ranker']]} - {label[row['against']]}", *_metrics(row, True)] for row in report["differences"]
+    ]
+    variety = [
+        [label[row["name"]], points(row["diversity"]), points(row["coverage"]), bits(row["novelty"])] for row in rankers
+    ]
+    slices = [
+        [
+            f"{row['group']}: {row['name']}",
+            f"{row['impressions']:,}",
+            *(points(x["value"]) for x in row["auc"].values()),
+        ]
+        for row in report["slices"]
+    ]
+    modes = [f"({row['mode']})" if row["mode"] else "" for row in rankers]
+    parts = [
+        fill(f"{', '.join(filter(None, [data['name'], data['split']]))}: {extent(report)}", WIDTH),
+        _table([[f"Top {k}", "diversity %", "coverage %", "novelty, bits"]], variety),
+        _table([["AUC by slice", "impressions", *label], ["", "", *modes]], slices),
+        _table([["Paired difference", *columns]], gaps),
+        _table([["Accuracy x 100", *columns]], accuracy),
+        *(fill(f"Note: {note}", WIDTH) for note in report["notes"]),
+        fill(report["verdict"], WIDTH),
+    ]
+    return "\n\n".join(parts)
+
+
+def _metrics(row: Mapping[str, Estimate], signed: bool = False) -> list[str]:
+    auc, *others = (points(row[metric]["value"], signed) for metric in HEADINGS)
+    return [auc, interval(row["auc"], signed), *others]
+
+
+def _table(header: list[list[str]], body: list[list[str]]) -> str:
+    """Names on the left, numbers flush right, and a rule under the header."""
+    widths = [max(map(len, column)) for column in zip(*header, *body, strict=True)]
+    lines = (
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+        for name, *cells in [*header, ["-" * width for width in widths], *body]
+    )
+    return "\n".join(lines)

@@ -1,0 +1,57 @@
+"""The words and number formats that the terminal table and the page share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kerasrec.evaluation.metrics import METRICS
+from kerasrec.report.bootstrap import Estimate, direction
+
+HEADINGS = {name: name.upper().replace("NDCG", "nDCG") for name in METRICS}
+ABSENT = "n/a"
+
+
+def points(value: float | None, signed: bool = False) -> str:
+    """A fraction times 100, as the field prints its metrics."""
+    return ABSENT if value is None else f"{100 * value:{'+' if signed else ''}z.1f}"
+
+
+def bits(value: float | None) -> str:
+    return ABSENT if value is None else f"{value:.2f}"
+
+
+def interval(measured: Estimate, signed: bool = False) -> str:
+    ends = measured["low"], measured["high"]
+    return ABSENT if None in ends else " to ".join(points(end, signed) for end in ends)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def labels(report: Mapping[str, Any]) -> dict[str, str]:
+    """What tables call each ranker: its name, and its mode where it has one."""
+    return {row["name"]: row["name"] + (f" ({row['mode']})" if row["mode"] else "") for row in report["rankers"]}
+
+
+def extent(report: Mapping[str, Any]) -> str:
+    """How much data the figures rest on."""
+    text = f"{counted(report['impressions'], 'impression')} from {counted(report['dataset']['readers'], 'reader')}"
+    return text + (f" ({report['skipped']:,} more skipped for having one class)" if report["skipped"] else "")
+
+
+def verdict(subject: str, gaps: Mapping[str, Estimate], best: str) -> str:
+    """One sentence on a model, from its difference in AUC to each baseline. `best` names the best baseline."""
+    gap = gaps[best]
+    figure = f"{points(gap['value'], signed=True)} AUC points against {best}"
+    if gap["low"] is None:
+        return f"There are too few readers to tell whether {subject} beats the baselines ({figure})."
+    clauses = []
+    for side, verb in ((1, "beats"), (0, "cannot be told apart from"), (-1, "loses to")):
+        if names := [name for name, difference in gaps.items() if direction(difference) == side]:
+            clauses.append(f"{verb} {'every baseline' if len(names) == len(gaps) else _listed(names, ' and ')}")
+    outcome = _listed(clauses, ", but ").replace("told apart from every", "told apart from any")
+    return f"{subject} {outcome} ({figure}, 95% interval {interval(gap, signed=True)})."
+
+
+def _listed(parts: Sequence[str], last: str) -> str:
+    return last.join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

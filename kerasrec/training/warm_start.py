@@ -1,0 +1,138 @@
+"""Starts a model from a pretrained sentence encoder, before it has seen a click."""
+
+import logging
+import math
+
+import keras
+import numpy as np
+
+from kerasrec.batching.groups import single_articles
+from kerasrec.batching.lexicon import Catalogue
+from kerasrec.batching.logs import latest_clicks, mentioned_articles
+from kerasrec.batching.packer import Packer
+from kerasrec.data.tables import Impressions
+from kerasrec.errors import KerasrecError
+from kerasrec.evaluation.scoring import encode, progress_bar
+from kerasrec.layers import packed
+from kerasrec.models.ranker import Ranker
+from kerasrec.text import pretrained
+from kerasrec.text.tokenizer import JsonTokenizer
+from kerasrec.training.teacher import Teacher
+
+log = logging.getLogger("kerasrec")
+
+WARM_PROJECTION = 256
+"""The projection that the command gives a model for its warm start."""
+
+_CATEGORY_WEIGHT = 0.3
+_ARTICLES_PER_STEP = 128
+_PASSES = 3
+_LEAST_STEPS = 150  # a small catalogue gets more passes
+_LEARNING_RATE = 2e-3
+_SAMPLE = 4000  # articles that suffice to find a backbone's principal axes
+
+
+def warm_start(
+    model: Ranker, train: Impressions, text_model: str = "auto", *, seed: int = 0, progress: bool = False
+) -> str:
+    """Makes a new model rank by how alike a candidate and the history read, and returns the text model's name.
+
+    The word vectors become the text model's, and the news encoder learns to imitate it on the titles of `train`. The
+    user encoder starts as a mean of the history. No click is used.
+
+    Args:
+        model: A model that was built with a `projection`. If it has a `backbone`, that is the text model.
+        train: The training log. Only the articles that it mentions are read.
+        text_model: A keras-nlp preset, a Hugging Face model or a folder. `auto` chooses by the titles' language.
+        seed: Seeds the order of the articles.
+        progress: Show progress bars on a terminal.
+    """
+    settings, rng = model.settings, np.random.default_rng(seed)
+    if not settings.projection:
+        raise KerasrecError("A warm start needs a projection, for example `lstur_con(data.train, projection=256)`.")
+    rows = mentioned_articles(latest_clicks(train, settings.history_length))
+    catalogue, titles = model.lexicon.catalogue(train.articles), train.articles.titles[rows]
+    name = pretrained.choose(settings.backbone or text_model, titles)
+    log.info(f"Warm start from {name}")
+    if settings.backbone:
+        _project_backbone(model, catalogue, rng.permutation(rows)[:_SAMPLE], progress)
+    else:
+        teacher = Teacher(name, progress)
+        if isinstance(model.lexicon.tokenizer, JsonTokenizer) and not settings.word_vectors:
+            _set_word_vectors(model, teacher.vectors(model.lexicon.tokenizer.words))
+        targets = np.zeros((catalogue.size, settings.projection), np.float32)
+        categories = catalogue.labels["category"][rows] if "category" in model.news_encoder.input else 0 * rows
+        targets[rows] = _targets(teacher.vectors(titles), categories, settings.projection)
+        _imitate(model, catalogue, rows, targets, rng, progress)
+    _start_as_mean(model)
+    return name
+
+
+def _principal_axes(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mean, and `count` axes of most variance. Axes past the vectors' own width are zero.
+
+    Sentence vectors share a large common part. Left in, it makes the mean of any history favour the same bland titles.
+    """
+    mean = vectors.mean(axis=0)
+    axes = np.linalg.eigh(((vectors - mean).T @ (vectors - mean)).astype(np.float64))[1][:, ::-1]
+    return mean, (axes @ np.eye(len(axes), count)).astype(np.float32)
+
+
+def _reduced(vectors: np.ndarray, width: int) -> np.ndarray:
+    mean, axes = _principal_axes(vectors, width)
+    return keras.utils.normalize((vectors - mean) @ axes)
+
+
+def _targets(titles: np.ndarray, categories: np.ndarray, width: int) -> np.ndarray:
+    """The teacher's vectors, moved so that articles of one category are a little more alike."""
+    frequent = np.argsort(-np.bincount(categories), kind="stable")[:width]
+    marks = _CATEGORY_WEIGHT * (categories[:, None] == frequent).astype(np.float32)
+    return _reduced(np.hstack([keras.utils.normalize(titles - titles.mean(axis=0)), marks]), width)
+
+
+def _set_word_vectors(model: Ranker, vectors: np.ndarray) -> None:
+    table = model.news_encoder.get_layer("words")
+    vectors = _reduced(vectors, table.output_dim) * (0.1 * table.output_dim**0.5)  # the size of a random start
+    vectors[0] = 0
+    table.set_weights([vectors])
+
+
+def _project_backbone(model: Ranker, catalogue: Catalogue, rows: np.ndarray, progress: bool) -> None:
+    projection = model.news_encoder.get_layer("news_projection")
+    vectors = encode(keras.Model(model.news_encoder.input, projection.input), catalogue, rows, progress)[rows]
+    mean, axes = _principal_axes(vectors, projection.units)
+    projection.set_weights([axes, -mean @ axes])
+
+
+def _imitate(
+    model: Ranker, catalogue: Catalogue, rows: np.ndarray, targets: np.ndarray, rng: np.random.Generator, progress: bool
+) -> None:
+    encoder, groups = model.news_encoder, single_articles(rows)
+    packer = Packer(catalogue, encoder.input, groups, _ARTICLES_PER_STEP)
+    per_pass = math.ceil(len(rows) / _ARTICLES_PER_STEP)
+    passes = max(_PASSES, math.ceil(_LEAST_STEPS / per_pass))
+    order, steps = np.concatenate([rng.permutation(len(rows)) for _ in range(passes)]), passes * per_pass
+    rate = keras.optimizers.schedules.CosineDecay(0.0, steps, warmup_target=_LEARNING_RATE, warmup_steps=steps // 20)
+    trainable, encoder.trainable = encoder.trainable, True
+    student = keras.Model(encoder.input, encoder.output)
+    student.compile(
+        keras.optimizers.Adam(rate), lambda wanted, vectors: -packed.dot(wanted, keras.ops.cast(vectors, "float32"))
+    )
+    try:
+        with progress_bar(len(order), "Imitating", "articles", progress) as bar:
+            for pack in packer.packs(groups, order):
+                wanted = np.zeros((1, packer.sizes["articles"], targets.shape[1]), np.float32)  # padding adds no loss
+                wanted[0, : len(pack.articles)] = targets[pack.articles]
+                student.train_on_batch({name: pack.arrays[name][None] for name in encoder.input}, wanted)
+                bar.update(len(pack.rows))
+    finally:
+        encoder.trainable = trainable
+
+
+def _start_as_mean(model: Ranker) -> None:
+    for layer in model.user_encoder.layers:
+        if hasattr(layer, "start_as_mean"):
+            layer.start_as_mean()
+    kernel = model.user_encoder.get_layer("user_projection").kernel
+    inputs, width = kernel.shape
+    kernel.assign(np.eye(inputs, width) + np.eye(inputs, width, -width))  # LSTUR-con adds its long-term part

@@ -1,0 +1,84 @@
+import json
+import zipfile
+
+import keras
+import numpy as np
+import pytest
+
+import kerasrec
+from kerasrec import KerasrecError, zoo
+from kerasrec.models import news_encoders, user_encoders
+from tests.support import TINY, awkward, clean, make_log, newsroom, scrambled, tiny
+
+
+def test_a_users_own_encoder_trains_and_saves(tmp_path):
+    def stock_gru(readers, settings):
+        history, mask = readers.history.padded()
+        return readers.history.to_packs(keras.layers.GRU(readers.width)(history, mask=mask))
+
+    model = kerasrec.ranker(clean(), news_encoders.title_cnn, stock_gru, learning_rate=0.03, **TINY["lstur_ini"])
+    losses = model.fit(kerasrec.batches(model, clean()), epochs=12, verbose=0, shuffle=False).history["loss"]
+    assert losses[-1] < 0.9 * losses[0]
+    model.save(tmp_path / "own.keras")
+    loaded = kerasrec.load(tmp_path / "own.keras")
+    assert int(loaded.optimizer.iterations.numpy()) == int(model.optimizer.iterations.numpy()) > 0
+    np.testing.assert_allclose(kerasrec.score(loaded, awkward()), kerasrec.score(model, awkward()), atol=1e-6)
+
+
+def test_encoders_of_different_papers_combine():
+    model = kerasrec.ranker(clean(), news_encoders.title_self_attention, user_encoders.structural, **TINY["nrms"])
+    assert kerasrec.evaluate(model, awkward())["impressions"] == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("lstur_ini", {"gcn_depth": 2}, "does not use gcn_depth"),
+        ("lstur_con", {"long_term": False, "mask_rate": 0.1}, "does not use mask_rate"),
+        ("live_ranker", {"negatives": 2}, "does not use negatives"),
+        ("lstur_ini", {"filter": 2}, "Did you mean filters"),
+        ("lstur_ini", {"dropout": 1.5}, "dropout must be between"),
+        ("lstur_con", {"long_term": False, "short_term": False}, "short_term, long_term or both"),
+    ],
+)
+def test_bad_settings_are_refused(name, settings, message):
+    with pytest.raises(KerasrecError, match=message):
+        tiny(name, **settings)
+
+
+def test_the_defaults_are_the_papers_sizes():
+    assert zoo.lstur_con(clean()).user_encoder.output.shape[-1] == 500
+    assert zoo.cne_sue(clean()).news_encoder.output.shape[-1] == 900
+
+
+def test_many_readers_get_a_low_rank_table(monkeypatch):
+    assert tiny("lstur_ini").recipe["user_rank"] == 0
+    monkeypatch.setattr(user_encoders, "FULL_TABLE_LIMIT", 50)
+    assert tiny("lstur_ini").recipe["user_rank"] == user_encoders.LOW_RANK
+
+
+def test_tables_hold_only_what_the_log_mentions():
+    model = tiny("lstur_ini", make_log(clean().articles, [("U9", ["N1"], ["N2", "N11"])]))
+    assert {name: list(table) for name, table in model.lexicon.tables.items()} == {
+        "category": ["sports"],
+        "subcategory": ["football", "tennis"],
+        "user": ["U9"],
+    }
+    assert "shares" not in model.lexicon.tokenizer.words
+
+
+def test_a_large_log_scores_the_same_in_many_packs(monkeypatch):
+    model, log = scrambled(tiny("cne_sue", newsroom().train)), newsroom().dev
+    whole = kerasrec.score(model, log)
+    for limit, value in ("_TOKENS_PER_PACK", 900), ("_CANDIDATES_PER_PACK", 300), ("_CANDIDATES_PER_PART", 250):
+        monkeypatch.setattr(f"kerasrec.evaluation.scoring.{limit}", value)
+    np.testing.assert_allclose(kerasrec.score(model, log), whole, atol=1e-4, rtol=1e-5)
+
+
+def test_a_file_holds_no_code_and_names_its_format(tmp_path):
+    tiny("live_ranker").save(tmp_path / "model.keras")
+    with zipfile.ZipFile(tmp_path / "model.keras") as archive:
+        config = archive.read("config.json").decode()
+    assert "Lambda" not in config
+    assert "__lambda__" not in config
+    assert json.loads(config)["config"]["format_version"] == 1

@@ -1,0 +1,116 @@
+"""Small models and logs for the tests."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+import kerasrec
+from kerasrec.data.ragged import Ragged
+from kerasrec.data.tables import Articles, Impressions
+
+INPUTS = Path(__file__).parent / "inputs"
+
+_CNN = {"word_dim": 6, "filters": 7, "attention_dim": 5, "category_dim": 3}
+TINY = {
+    "lstur_ini": _CNN,
+    "lstur_con": _CNN,
+    "cne_sue": {"word_dim": 6, "lstm_units": 4, "attention_dim": 5, "category_dim": 3},
+    "nrms": {"word_dim": 6, "attention_dim": 5, "heads": 2, "head_dim": 4},
+    "naml": _CNN,
+    "live_ranker": _CNN,
+}
+
+
+def tiny_flags(name):
+    return [f"--model={name}", *(f"--{setting}={value}" for setting, value in TINY[name].items())]
+
+
+def tiny(name, train=None, seed=0, **settings):
+    """A small model of the zoo, as its builder starts it."""
+    import keras
+
+    from kerasrec import zoo
+
+    keras.utils.set_random_seed(seed)
+    return getattr(zoo, name)(train or clean(), **{**TINY[name], **settings})
+
+
+def scrambled(model, seed=0):
+    """The model with no weight left at zero, so that every part shows in its scores."""
+    rng = np.random.default_rng(seed)
+    for weight in model.weights:
+        weight.assign(rng.normal(weight.name == "gamma", 0.4, weight.shape).astype("float32"))
+    return model
+
+
+@cache
+def clean():
+    return kerasrec.load_dataset(INPUTS / "same/clean").split("train")
+
+
+@cache
+def newsroom():
+    return kerasrec.simulate(impressions=600, readers=60, articles=150, candidates=6)
+
+
+def make_articles(rows):
+    """From `(id, title, abstract, category, subcategory)` rows."""
+    columns = (np.array(column, object) for column in zip(*rows, strict=True))
+    return Articles(*columns, np.full(len(rows), "NaT", "datetime64[us]"))
+
+
+def article_rows(articles):
+    columns = articles.ids, articles.titles, articles.abstracts, articles.categories, articles.subcategories
+    return list(zip(*columns, strict=True))
+
+
+def make_log(articles, rows):
+    """From `(reader, history, candidates)` rows of ids, all at one time in 2030. The first candidate is the click."""
+    index = {name: row for row, name in enumerate(articles.ids)}
+    readers, histories, candidates = zip(*rows, strict=True)
+    histories, candidates = (
+        Ragged.from_rows([[index[i] for i in ids] for ids in lists]) for lists in (histories, candidates)
+    )
+    user_ids, users = np.unique(np.array(readers, object), return_inverse=True)
+    clicked = np.isin(np.arange(len(candidates.values)), candidates.starts)
+    ids, times = (
+        np.array([str(i) for i in range(len(rows))], object),
+        np.full(len(rows), "2030-01-01", "datetime64[us]"),
+    )
+    return Impressions(articles, ids, times, user_ids, users, histories, candidates, clicked)
+
+
+@cache
+def awkward():
+    """A later log over the clean articles and some new ones, with the cases that break encoders."""
+    new = [
+        ("empty", "", "", "", ""),
+        ("unseen", "Zebras juggle after the storm", "Quokkas too.", "circus", "juggling"),
+        ("long", "storm warning " * 30, "the club thanks him " * 50, "news", "weather"),
+    ]
+    articles = make_articles(article_rows(clean().articles) + new)
+    everything = list(articles.ids)
+    return make_log(
+        articles,
+        [
+            ("U1", [], everything),  # no history
+            ("stranger", [], ["N1", "N3"]),
+            ("U2", ["N3"], ["N1", "N2", "empty"]),  # one article, with no abstract
+            ("U4", ["N1", "N2", "N11"], ["N5", "unseen", "long"]),  # one cluster
+            ("stranger", everything, everything),  # many clusters
+            ("U5", ["N5", "N1", "N5", "empty"] * 15, ["N9", "N4", "N7"]),  # repeats, and more than 50
+        ],
+    )
+
+
+def with_articles(log, rows):
+    """The same log over another catalogue that holds its articles."""
+    articles = make_articles(rows)
+    moved = np.array([list(articles.ids).index(name) for name in log.articles.ids], np.int32)
+    lists = {
+        name: replace(getattr(log, name), values=moved[getattr(log, name).values])
+        for name in ("histories", "candidates")
+    }
+    return replace(log, articles=articles, **lists)

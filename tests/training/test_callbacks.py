@@ -1,0 +1,58 @@
+import keras
+import numpy as np
+import pytest
+
+import kerasrec
+from kerasrec import KerasrecError
+from kerasrec.training.callbacks import KeepBest
+from tests.support import clean, tiny
+
+
+@pytest.fixture(scope="module")
+def model():
+    return tiny("naml")
+
+
+def fit(model, *callbacks, poison=None):
+    """Trains from new weights, and returns the weights after each epoch. Those of epoch `poison` start as NaN."""
+    snapshots = []
+
+    def start(epoch, logs):
+        if epoch + 1 == poison:
+            model.set_weights([weight * np.nan for weight in model.get_weights()])
+
+    model.set_weights(tiny("naml").get_weights())
+    model.compile("adam", model.loss)
+    spy = keras.callbacks.LambdaCallback(start, lambda *_: snapshots.append(model.get_weights()[0]))
+    model.fit(kerasrec.batches(model, clean()), epochs=6, callbacks=[spy, *callbacks], verbose=0, shuffle=False)
+    return snapshots
+
+
+def reporting(aucs):
+    return keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: logs.update(val_auc=aucs[epoch]))
+
+
+def test_the_best_epoch_is_kept(model):
+    snapshots = fit(model, reporting([0.6, 0.7, 0.65, 0.7, 0.9, 0.9]), KeepBest(patience=2))
+    assert len(snapshots) == 4
+    assert not np.array_equal(snapshots[1], snapshots[3])
+    np.testing.assert_array_equal(model.get_weights()[0], snapshots[1])
+
+
+def test_a_good_start_is_kept(model):
+    assert len(fit(model, reporting([0.6]), KeepBest(patience=1, start=0.7))) == 1
+    np.testing.assert_array_equal(model.get_weights()[0], tiny("naml").get_weights()[0])
+
+
+def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_model(model):
+    snapshots = fit(model, KeepBest(patience=1), poison=3)
+    assert len(snapshots) == 3
+    np.testing.assert_array_equal(model.get_weights()[0], snapshots[1])
+    with pytest.raises(KerasrecError, match="first epoch"):
+        fit(model, kerasrec.RankingMetrics(clean()), KeepBest(patience=1), poison=1)
+
+
+def test_stock_early_stopping_reads_the_ranking_metrics(model):
+    stopping = keras.callbacks.EarlyStopping("val_auc", mode="max", min_delta=1, patience=1)
+    assert len(fit(model, kerasrec.RankingMetrics(clean()), stopping)) == 2
+    assert model.history.history["val_auc"][-1] == kerasrec.evaluate(model, clean())["auc"]

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+import kerasrec
+from kerasrec import KerasrecError, zoo
+from kerasrec.batching.logs import latest_clicks, mentioned_articles
+from kerasrec.data.ragged import Ragged
+from kerasrec.evaluation.scoring import encoded
+from kerasrec.settings import MODELS
+from kerasrec.training.teacher import Teacher
+from tests.support import newsroom, tiny
+
+
+def news_vectors(model, log):
+    return encoded(model, log.articles, np.arange(len(log.articles))).vectors
+
+
+@pytest.mark.parametrize("name", [*(name for name in MODELS if name != "live_ranker"), "backbone"])
+def test_a_warm_model_ranks_by_likeness_to_the_history(name, tiny_backbone, monkeypatch):
+    monkeypatch.setattr("kerasrec.training.warm_start._LEAST_STEPS", 1)
+    log = newsroom().dev
+    model = zoo.naml(log, backbone=tiny_backbone, projection=8) if name == "backbone" else tiny(name, log, projection=8)
+    assert kerasrec.warm_start(model, log, tiny_backbone) == tiny_backbone
+    news, log = news_vectors(model, log), latest_clicks(log, 50)
+    log = log.take(np.flatnonzero(log.histories.lengths >= 10))
+    scores = Ragged.from_lengths(kerasrec.score(model, log), log.candidates.lengths)
+    likeness = [news[log.candidates[i]] @ news[log.histories[i]].mean(axis=0) for i in range(len(log))]
+    assert np.mean([np.corrcoef(scores[i], likeness[i])[0, 1] for i in range(len(log))]) > 0.75
+
+
+def test_a_frozen_news_encoder_learns_to_imitate_the_teacher(tiny_backbone):
+    log = newsroom().train
+    model = tiny("live_ranker", log, projection=12, freeze_news=True, word_dim=16, filters=32)
+    rows = mentioned_articles(log)
+    teacher = Teacher(tiny_backbone).vectors(log.articles.titles[rows])
+    teacher -= teacher.mean(axis=0)
+
+    def agreement():
+        news = news_vectors(model, log)[rows]
+        return np.corrcoef((news @ news.T).ravel(), (teacher @ teacher.T).ravel())[0, 1]
+
+    before = agreement()
+    kerasrec.warm_start(model, log, tiny_backbone)
+    assert before < 0.4 < 0.7 < agreement()
+    assert not model.news_encoder.trainable_weights
+
+
+def test_the_teacher_encodes_each_text_once(tiny_backbone, monkeypatch):
+    first = Teacher(tiny_backbone).vectors(["a storm", "a cup", "a storm"])
+    np.testing.assert_allclose(np.linalg.norm(first, axis=1), 1, atol=1e-2)
+    monkeypatch.setattr("kerasrec.text.pretrained.load", None)
+    np.testing.assert_array_equal(Teacher(tiny_backbone).vectors(["a cup", "a storm"]), first[1:])
+
+
+def test_faults_are_explained(tmp_path):
+    with pytest.raises(KerasrecError, match="needs a projection"):
+        kerasrec.warm_start(tiny("naml"), newsroom().train)
+    with pytest.raises(KerasrecError, match="--text_model=none"):
+        kerasrec.warm_start(tiny("naml", projection=4), newsroom().train, str(tmp_path))
