@@ -2,4 +2,4 @@
 
 
 class KerasrecError(ValueError):
-    """A fault in the user's files, settings or environment. The message names the cause and, if there is one, the fix."""
+    """A fault in the user's files, settings or environment. The message names the cause, and any fix."""

@@ -6,6 +6,7 @@ from kerasrec import backend
 
 backend.select()
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # tiny models spend their time compiling
 
 
 @pytest.fixture(scope="session", autouse=True)

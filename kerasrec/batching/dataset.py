@@ -1,11 +1,15 @@
 """The one module that imports TensorFlow: NumPy steps as a `tf.data.Dataset`."""
 
 import contextlib
+import itertools
+from collections.abc import Iterator
 
 import tensorflow as tf
 
 from kerasrec import backend
-from kerasrec.batching.epochs import Epochs
+from kerasrec.batching.epochs import Epochs, Step
+
+_AHEAD = 4  # steps built while the model trains
 
 if backend.current() != "tensorflow":
     with contextlib.suppress(RuntimeError):  # the program has already used TensorFlow, and keeps its own choice
@@ -14,10 +18,24 @@ if backend.current() != "tensorflow":
 
 def as_dataset(epochs: Epochs, seed: int) -> tf.data.Dataset:
     """One epoch, which is drawn afresh each time that the dataset is iterated."""
-    signature = tf.nest.map_structure(lambda array: tf.TensorSpec(array.shape, array.dtype), next(epochs.epoch(0)))
 
     def epoch(epoch_seed: tf.Tensor) -> tf.data.Dataset:
         return tf.data.Dataset.from_generator(epochs.epoch, output_signature=signature, args=(epoch_seed,))
 
+    signature = _signature(epochs)
     seeds = tf.data.Dataset.random(seed + 1, rerandomize_each_iteration=True).take(1)  # 0 would mean "no seed"
-    return seeds.flat_map(epoch).apply(tf.data.experimental.assert_cardinality(epochs.steps)).prefetch(4)
+    return seeds.flat_map(epoch).apply(tf.data.experimental.assert_cardinality(epochs.steps)).prefetch(_AHEAD)
+
+
+def as_stream(epochs: Epochs, seed: int) -> tf.data.Dataset:
+    """Epoch after epoch without end. A step depends on `seed` and its number alone, however often Keras starts over."""
+
+    def steps() -> Iterator[Step]:
+        for number in itertools.count():
+            yield from epochs.epoch((seed, number))
+
+    return tf.data.Dataset.from_generator(steps, output_signature=_signature(epochs)).prefetch(_AHEAD)
+
+
+def _signature(epochs: Epochs) -> tuple:
+    return tf.nest.map_structure(lambda array: tf.TensorSpec(array.shape, array.dtype), next(epochs.epoch(0)))

@@ -17,8 +17,8 @@ Step = tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]
 class Epochs:
     """Deals each epoch's shuffled groups to `packs` streams. A step takes the next pack of each stream.
 
-    Keras wants to know an epoch's steps in advance, but how many packs the groups fill varies a little with the shuffle.
-    So an epoch has slightly more steps than one pass is measured to need, and its last packs start the pass again.
+    Keras wants to know an epoch's steps in advance, but how many packs the groups fill varies with the shuffle. So an
+    epoch has slightly more steps than one pass is measured to need, and its last packs start the pass again.
     """
 
     def __init__(

@@ -26,9 +26,9 @@ def state_before(state: "SignalState", impressions: Impressions) -> "SignalState
 
 
 def recent_signals(state: "SignalState", impressions: Impressions, most: int) -> tuple[Impressions, np.ndarray]:
-    """Advances `state` over a labelled log. Returns the latest impressions, up to `most` candidates, and their signals."""
+    """Advances `state` over a labelled log. Returns its latest part, up to `most` candidates, with the signals."""
     order = np.argsort(impressions.times, kind="stable")
-    count = max(np.searchsorted(np.cumsum(impressions.candidates.lengths[order[::-1]]), most, "right"), 1)
+    count = max(int(np.searchsorted(np.cumsum(impressions.candidates.lengths[order[::-1]]), most, "right")), 1)
     state.observe(impressions.take(order[:-count]), clicks=True)
     recent = impressions.take(order[-count:])
     return recent, state.replay(recent, clicks=True)

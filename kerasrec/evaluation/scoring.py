@@ -73,7 +73,7 @@ def encoded(model: Ranker, articles: Articles, rows: np.ndarray, progress: bool 
     if not model.settings.freeze_news:
         return replace(catalogue, vectors=encode(model.news_encoder, catalogue, rows, progress))
     # Frozen or not, a warm start or `load_weights` may have changed the encoder since.
-    version = [zlib.crc32(np.ascontiguousarray(weight)) for weight in model.news_encoder.get_weights()]
+    version = [zlib.crc32(weight.tobytes()) for weight in model.news_encoder.get_weights()]
     kept_version, done, vectors = _frozen_vectors.get(catalogue, (None, rows[:0], 0))
     if kept_version != version:
         done, vectors = rows[:0], 0

@@ -20,7 +20,7 @@ class ToLanes(keras.layers.Layer):
 
 @packed.serializable
 class ToPadded(keras.layers.Layer):
-    """Each sequence's rows of a table as an ordinary right-padded batch, `(packs * sequences, steps, ...)`, and its mask."""
+    """The sequences as an ordinary right-padded batch, `(packs * sequences, steps, ...)`, and its mask."""
 
     def call(self, table: Tensor, lanes: packed.Lanes) -> tuple[Tensor, Tensor]:
         steps = ops.shape(lanes["items"])[2]
@@ -36,7 +36,7 @@ class ToPadded(keras.layers.Layer):
 
 @packed.serializable
 class ToPacks(keras.layers.Layer):
-    """Takes a vector per sequence of a padded batch, `(packs * sequences, width)`, back to `(packs, sequences, width)`."""
+    """Takes a padded batch's result, `(packs * sequences, width)`, back to `(packs, sequences, width)`."""
 
     def call(self, vectors: Tensor, lanes: packed.Lanes) -> Tensor:
         return ops.reshape(vectors, (*ops.shape(lanes["spans"])[:2], vectors.shape[-1]))

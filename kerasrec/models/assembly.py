@@ -29,7 +29,7 @@ NewsEncoder = Callable[[ArticleInputs, Settings], Tensor]
 UserEncoder = Callable[[ReaderInputs, Settings], Tensor]
 
 SCORE_SCALE = 16.0
-"""Projected news vectors have unit length. This fixed factor on the user's side gives their products a logit's range."""
+"""Projected news vectors have unit length. This factor on the user's side gives the scores a logit's range."""
 
 
 class _Reader:

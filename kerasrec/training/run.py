@@ -8,13 +8,14 @@ from typing import Any
 import keras
 import numpy as np
 
+from kerasrec.batching.dataset import as_stream
 from kerasrec.data.tables import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.ranking import RankingMetrics, evaluate
 from kerasrec.models.ranker import Ranker
 from kerasrec.settings import Run
 from kerasrec.training.callbacks import KeepBest, Progress
-from kerasrec.training.feeding import batches
+from kerasrec.training.feeding import epochs
 from kerasrec.training.warm_start import WARM_PROJECTION, warm_start
 
 log = logging.getLogger("kerasrec")
@@ -40,7 +41,7 @@ def train(builder: Callable[..., Ranker], impressions: Impressions, run: Run, se
         impressions.split_by_time(run.validation_share) if run.validation_share else (impressions, None)
     )
     model, text_model = _start(builder, fitted, run, settings)
-    steps = batches(model, fitted, seed=run.seed)
+    plan = epochs(model, fitted)
     start = _validate(model, validation) if validation else None
     warm = text_model != "none"
     patience = run.patience or (1 if warm and not model.settings.freeze_news else 3)
@@ -49,7 +50,8 @@ def train(builder: Callable[..., Ranker], impressions: Impressions, run: Run, se
     history = {}
     if run.epochs:
         callbacks = [*([RankingMetrics(validation)] if validation else []), best, Progress()]
-        history = model.fit(steps, epochs=run.epochs, callbacks=callbacks, shuffle=False, verbose=0).history
+        length = {"epochs": run.epochs, "steps_per_epoch": plan.steps}
+        history = model.fit(as_stream(plan, run.seed), **length, callbacks=callbacks, shuffle=False, verbose=0).history
         model.compile(type(model.optimizer).from_config(model.optimizer.get_config()), model.loss)
     if model.signals and validation:
         model.signals.observe(validation)

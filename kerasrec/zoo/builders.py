@@ -32,12 +32,12 @@ def nrms(train: Impressions, **settings: Any) -> Ranker:
 
 
 def naml(train: Impressions, **settings: Any) -> Ranker:
-    """NAML (Wu et al., IJCAI 2019): attention over an article's title, abstract and categories, and over the history."""
+    """NAML (Wu et al., IJCAI 2019): attention over title, abstract and categories, and over the history."""
     return ranker(train, news_encoders.multi_view, user_encoders.history_attention, name="naml", **settings)
 
 
 def live_ranker(train: Impressions, **settings: Any) -> Ranker:
-    """Text encoders joined with point-in-time signals, ranking each impression as a list. It counts `train`'s events."""
+    """Text encoders joined with point-in-time signals, ranking an impression as a list. Counts `train`'s events."""
     defaults = {"learning_rate": 3e-3, "clicks_per_history": 1}
     encoders = news_encoders.title_cnn, user_encoders.history_attention
     return ranker(train, *encoders, live=True, name="live_ranker", defaults=defaults, **settings)

@@ -22,7 +22,7 @@ def by_impression(model, log, **options):
 
 
 def shaken(log, rows, keep, rng):
-    """The log with other clicks in `rows`, and with other readers, histories and candidates in all of them but `keep`."""
+    """The log with other clicks in `rows`, and other readers, histories and candidates in all of them but `keep`."""
     others = np.setdiff1d(rows, [keep])
     clicked, candidates, order = log.clicked.copy(), log.candidates.values.copy(), np.arange(len(log))
     clicked[log.candidates.take(rows).positions()] ^= True

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -19,6 +21,8 @@ def news_vectors(model, log):
 def test_a_warm_model_ranks_by_likeness_to_the_history(name, tiny_backbone, monkeypatch):
     monkeypatch.setattr("kerasrec.training.warm_start._LEAST_STEPS", 1)
     log = newsroom().dev
+    if name == "cne_sue":  # its clusters count alike, whatever their sizes
+        log = replace(log, articles=replace(log.articles, categories=np.full(len(log.articles), "news", object)))
     model = zoo.naml(log, backbone=tiny_backbone, projection=8) if name == "backbone" else tiny(name, log, projection=8)
     assert kerasrec.warm_start(model, log, tiny_backbone) == tiny_backbone
     news, log = news_vectors(model, log), latest_clicks(log, 50)
