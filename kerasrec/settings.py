@@ -1,4 +1,4 @@
-"""Every setting of a model and of a training run, with its default. The command's flags are made from these."""
+"""Every setting of a model, with its default. The command's flags are made from these."""
 
 import math
 from dataclasses import dataclass, field, fields
@@ -66,33 +66,3 @@ class Settings(Checked):
     batch_size: int = option(256, "About how many clicks fill a pack.", 1)
     negatives: int = option(4, "Passed-over candidates drawn for each click.", 1)
     clicks_per_history: int = option(8, "The most clicks of a pack that share one history.", 1)
-
-
-@dataclass(frozen=True)
-class Run(Checked):
-    """How `kerasrec train` trains a model."""
-
-    model: str = option("lstur_con", f"One of {', '.join(MODELS)}.")
-    text_model: str = option(
-        "auto",
-        "The sentence encoder to start from: a keras-nlp preset, a Hugging Face model or a folder. auto chooses by the "
-        "titles' language, and none is the papers' own recipe.",
-    )
-    epochs: int = option(10, "The most passes over the training clicks.", 0)
-    patience: int | None = option(
-        None,
-        "Stop after this many epochs without a better validation AUC. The default is 3, or 1 when fine-tuning "
-        "warm-started text encoders, which overfit quickly.",
-        1,
-    )
-    validation_share: float = option(
-        0.1, "The latest share of the training log, for early stopping. 0 is none.", 0, 0.9
-    )
-    seed: int = option(0, "Seeds the weights, the order of the data and the negatives.", 0, 2**31 - 1)
-    precision: str = option("float32", "float32 or mixed_bfloat16.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name, allowed in ("model", MODELS), ("precision", ("float32", "mixed_bfloat16")):
-            if getattr(self, name) not in allowed:
-                raise KerasrecError(f"{name} must be one of {', '.join(allowed)}, but is {getattr(self, name)!r}.")

@@ -14,7 +14,8 @@ from kerasrec.cli.shared import Engine, Format, Source, as_json, open_data, star
 from kerasrec.data.options import ReadOptions
 from kerasrec.errors import KerasrecError
 from kerasrec.files import atomic_write
-from kerasrec.settings import Run, Settings, option
+from kerasrec.settings import Settings, option
+from kerasrec.training.options import Run
 
 if TYPE_CHECKING:
     from kerasrec.data.dataset import Dataset

@@ -13,9 +13,9 @@ from kerasrec.data.tables import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.ranking import RankingMetrics, evaluate
 from kerasrec.models.ranker import Ranker
-from kerasrec.settings import Run
 from kerasrec.training.callbacks import KeepBest, Progress
 from kerasrec.training.feeding import epochs
+from kerasrec.training.options import Run
 from kerasrec.training.warm_start import WARM_PROJECTION, warm_start
 
 log = logging.getLogger("kerasrec")
