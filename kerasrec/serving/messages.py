@@ -1,0 +1,103 @@
+"""What goes into a `Recommender` and what comes out, in outside ids."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from kerasrec.errors import KerasrecError
+
+T = TypeVar("T")
+Time = datetime | np.datetime64 | str
+
+
+def as_id(value: Any, role: str) -> str:
+    """An id as text. Whole numbers are welcome, since many sites number their articles."""
+    if isinstance(value, bool) or not isinstance(value, str | Integral):
+        raise KerasrecError(f"An id in {role} must be text or a whole number, not {type(value).__name__}.")
+    return str(value)
+
+
+def as_ids(values: Any, role: str) -> tuple[str, ...]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise KerasrecError(f"{role} must be a list of article ids, not {type(values).__name__}.")
+    return tuple(value if type(value) is str else as_id(value, role) for value in values)
+
+
+def as_time(time: Time | None) -> np.datetime64:
+    """A time in UTC, which is also the zone of one that names none. `None` is now."""
+    try:
+        value: Any = datetime.now(UTC) if time is None else time
+        if isinstance(value, np.datetime64):
+            value = value.astype("datetime64[us]").item()
+        elif isinstance(value, str):
+            value = datetime.fromisoformat(value)
+        return np.datetime64(value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value, "us")
+    except (AttributeError, OverflowError, TypeError, ValueError):
+        raise KerasrecError(f"{time!r} is not a time. Give a datetime, or text such as 2024-03-13T09:05Z.") from None
+
+
+def coerce(kind: type[T], value: T | Mapping[str, Any]) -> T:
+    """A dataclass of `kind`, from one or from a mapping of its fields."""
+    if isinstance(value, kind):
+        return value
+    names = kind.__dataclass_fields__  # type: ignore[attr-defined]
+    if not isinstance(value, Mapping):
+        raise KerasrecError(f"Expected a {kind.__name__} or a dict of its fields, not {type(value).__name__}.")
+    if unknown := [name for name in value if name not in names]:
+        raise KerasrecError(f"{kind.__name__} has no field {unknown[0]!r}. The fields are {', '.join(names)}.")
+    return kind(**value)
+
+
+@dataclass(frozen=True)
+class Reader:
+    history: Sequence[str] = ()
+    """The articles that the reader clicked, oldest first."""
+    user: str | None = None
+    """`None` for an anonymous reader."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "history", as_ids(self.history, "history"))
+        object.__setattr__(self, "user", None if self.user is None else as_id(self.user, "user") or None)
+
+
+@dataclass(frozen=True)
+class Event(Reader):
+    """A list that a reader was shown, with any clicks on it. With nothing `shown`, clicks that are reported later."""
+
+    shown: Sequence[str] = ()
+    clicked: Sequence[str] = ()
+    time: Time | None = None
+    """`None` is now."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in "shown", "clicked":
+            object.__setattr__(self, name, as_ids(getattr(self, name), name))
+        object.__setattr__(self, "time", as_time(self.time))
+        if not (self.shown or self.clicked):
+            raise KerasrecError("An event needs articles that were shown, clicked or both.")
+        if self.shown and (stray := set(self.clicked) - set(self.shown)):
+            raise KerasrecError(f"{min(stray)!r} was clicked but not shown. Report that click in an event of its own.")
+
+
+@dataclass(frozen=True)
+class Reason:
+    """An article of the history, and how far the score drops without it."""
+
+    id: str
+    title: str
+    drop: float
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    id: str
+    score: float
+    title: str = ""
+    category: str = ""
+    pinned: bool = False
+    because: tuple[Reason, ...] = ()
