@@ -4,26 +4,20 @@ Importing this package imports no framework. Each name below loads its module wh
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 __version__ = "0.1.0"
-
-if TYPE_CHECKING:
-    from kerasrec.data.loading import load_dataset, read_articles
-    from kerasrec.data.simulation import simulate
-    from kerasrec.errors import KerasrecError
-    from kerasrec.evaluation.ranking import RankingMetrics, evaluate, predict
-    from kerasrec.evaluation.scoring import score
-    from kerasrec.models.assembly import ranker
-    from kerasrec.training.feeding import batches
-    from kerasrec.training.warm_start import warm_start
-    from kerasrec.zoo.loading import load
 
 _HOMES = {
     "KerasrecError": "errors",
     "RankingMetrics": "evaluation.ranking",
+    "Recommender": "serving.recommender",
     "batches": "training.feeding",
+    "distribute": "distribution",
     "evaluate": "evaluation.ranking",
+    "export": "exporting.bundle",
+    "forget": "models.forgetting",
+    "grow": "models.growth",
     "load": "zoo.loading",
     "load_dataset": "data.loading",
     "predict": "evaluation.ranking",
@@ -33,20 +27,7 @@ _HOMES = {
     "simulate": "data.simulation",
     "warm_start": "training.warm_start",
 }
-__all__ = [
-    "KerasrecError",
-    "RankingMetrics",
-    "batches",
-    "evaluate",
-    "load",
-    "load_dataset",
-    "predict",
-    "ranker",
-    "read_articles",
-    "score",
-    "simulate",
-    "warm_start",
-]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -78,6 +78,12 @@ def scan(step: Callable[..., tuple[Tensor, ...]], states: Sequence[Tensor], inpu
             outputs.append(states)
         return [ops.stack(list(series)) for series in zip(*outputs, strict=True)]
 
+    if current() == "tensorflow":
+        import tensorflow as tf
+
+        # Keras's loop fails here when the number of steps is not static.
+        return list(tf.scan(lambda before, now: tuple(step(*before, *now)), tuple(inputs), tuple(states)))
+
     def body(before: Sequence[Tensor], now: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         after = list(step(*before, *now))
         return after, after

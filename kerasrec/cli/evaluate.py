@@ -12,7 +12,7 @@ from kerasrec.settings import option
 
 @dataclass(frozen=True)
 class Options:
-    model: tuple[str, ...] = option((), "A .keras file. Repeat the flag to compare models.")
+    model: tuple[str, ...] = option((), "A .keras file or a preset. Repeat the flag to compare models.")
     split: str = option("dev", "The split to score.")
     output: str = option("", "A folder for metrics.json and report.html.")
 

@@ -13,7 +13,7 @@ from kerasrec.settings import option
 
 @dataclass(frozen=True)
 class Options:
-    model: str = option("", "A .keras file.")
+    model: str = option("", "A .keras file or a preset.")
     split: str = option("test", "The split to rank.")
     output: str = option("prediction.zip", "The zip to write.")
 

@@ -7,6 +7,7 @@ from keras import ops
 
 from kerasrec.backend import Tensor
 from kerasrec.layers import packed
+from kerasrec.text import pretrained
 
 
 @packed.serializable
@@ -33,4 +34,5 @@ class SentenceEncoder(keras.layers.Layer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
+        pretrained.register_layers()
         return cls(**{**config, "backbone": keras.saving.deserialize_keras_object(config["backbone"])})

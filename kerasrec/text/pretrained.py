@@ -65,6 +65,11 @@ def load(name: str) -> tuple["keras.Model", Tokenizer]:
     return backbone, tokenizer
 
 
+def register_layers() -> None:
+    """Lets Keras find a saved backbone's layers."""
+    import keras_nlp  # noqa: F401
+
+
 def _tokenizer(name: str) -> Tokenizer:
     """A Hugging Face model's own `tokenizer.json` comes first: keras-nlp's conversion loses accents or fails."""
     import huggingface_hub

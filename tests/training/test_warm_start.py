@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import keras
 import numpy as np
 import pytest
 
@@ -7,7 +8,7 @@ import kerasrec
 from kerasrec import KerasrecError, zoo
 from kerasrec.batching.logs import latest_clicks, mentioned_articles
 from kerasrec.data.ragged import Ragged
-from kerasrec.evaluation.scoring import encoded
+from kerasrec.evaluation.scoring import encode, encoded
 from kerasrec.settings import MODELS
 from kerasrec.training.teacher import Teacher
 from tests.support import newsroom, tiny
@@ -25,6 +26,10 @@ def test_a_warm_model_ranks_by_likeness_to_the_history(name, tiny_backbone, monk
         log = replace(log, articles=replace(log.articles, categories=np.full(len(log.articles), "news", object)))
     model = zoo.naml(log, backbone=tiny_backbone, projection=8) if name == "backbone" else tiny(name, log, projection=8)
     assert kerasrec.warm_start(model, log, tiny_backbone) == tiny_backbone
+    projection = model.news_encoder.get_layer("news_projection")  # centre the vectors, as a longer warm start would
+    unscaled = keras.Model(model.news_encoder.input, projection.output)
+    centre = encode(unscaled, model.lexicon.catalogue(log.articles), np.arange(len(log.articles))).mean(axis=0)
+    projection.bias.assign(projection.bias - centre)
     news, log = news_vectors(model, log), latest_clicks(log, 50)
     log = log.take(np.flatnonzero(log.histories.lengths >= 10))
     scores = Ragged.from_lengths(kerasrec.score(model, log), log.candidates.lengths)
