@@ -14,7 +14,12 @@ COMMANDS = {
     "train": "Train a model, save it, and report on it.",
     "evaluate": "Compare models with each other and with baselines.",
     "predict": "Write a MIND or EB-NeRD leaderboard submission.",
+    "recommend": "Recommend articles to one reader.",
+    "serve": "Serve recommendations over HTTP.",
+    "export": "Write a model as ONNX and as a SavedModel.",
+    "forget": "Remove a reader from a model or a server's store.",
     "inspect": "Describe a data set.",
+    "zoo": "List the models and the pretrained presets.",
 }
 """Each is a module here, with a tuple of dataclasses, `OPTIONS`, and `run(flags)`, which returns what to print."""
 

@@ -1,0 +1,144 @@
+#!/usr/bin/env python3
+"""Times kerasrec beside the LSTUR of `recommenders` 1.2.1, and prints the tables of `docs/performance.md`.
+
+    python tools/benchmark.py --data=MIND_SAMPLE,EBNERD_SAMPLE --peer=PEER_VENV/bin/python
+
+Every measurement has a process of its own. Training goes through `model.fit(kerasrec.batches(...))` with default
+settings, so it includes the input pipeline. Evaluation is timed on the first data set.
+"""
+
+import json
+import multiprocessing
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from absl import app, flags
+
+import kerasrec
+from kerasrec import backend
+from kerasrec.batching.logs import latest_clicks
+from kerasrec.data.simulation import write_mind
+
+WARM_UP = 2  # steps, of which the first compiles
+
+
+def in_process(work: Callable[..., Any], *arguments: Any) -> Any:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(work, arguments)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def step_seconds(model: Any, dataset: Any, budget: float) -> float:
+    """The mean time of a step of `fit`, over about `budget` seconds after the warm-up."""
+    import keras
+
+    ends = []
+
+    def note(batch: int, logs: dict[str, float]) -> None:
+        float(logs["loss"])  # waits for the step
+        ends.append(time.perf_counter())
+        model.stop_training = len(ends) > WARM_UP and ends[-1] - ends[WARM_UP - 1] > budget
+
+    timer = keras.callbacks.LambdaCallback(on_train_batch_end=note)
+    model.fit(dataset, epochs=100, callbacks=[timer], shuffle=False, verbose=0)
+    return float(np.diff(ends[WARM_UP - 1 :]).mean())
+
+
+def measure(engine: str, precision: str, name: str, folder: Path, budget: float, evaluate: bool) -> dict[str, float]:
+    backend.select(engine)
+    import keras
+
+    from kerasrec import zoo
+    from kerasrec.training.feeding import epochs
+
+    keras.config.set_dtype_policy(precision)
+    data = kerasrec.load_dataset(folder)
+    model = getattr(zoo, name)(data.train)
+    figures = {"step": step_seconds(model, kerasrec.batches(model, data.train), budget)}
+    for call in ("first_evaluation", "second_evaluation") if evaluate else ():
+        figures[call] = seconds(lambda: kerasrec.evaluate(model, data.dev))
+
+    plan, steps = epochs(model, data.train), []
+    figures["packing"] = seconds(lambda: steps.extend(plan.epoch(0))) / plan.steps
+    figures["clicks_per_second"] = plan.rows / plan.steps / figures["step"]  # what an epoch repeats does not count
+    places = [array.ravel() for inputs, _, _ in steps for key, array in inputs.items() if key.endswith("_segments")]
+    figures["padding"] = float((np.concatenate(places) < 0).mean())
+    square = keras.ops.ones((2048, 2048))
+    best = min(seconds(lambda: float(keras.ops.matmul(square, square)[0, 0])) for _ in range(5))
+    figures["machine_rate"] = 2 * 2048**3 / best
+    if engine == "torch":  # which runs step by step, so that its matrix products can be counted
+        from torch.utils.flop_counter import FlopCounterMode
+
+        with FlopCounterMode(display=False) as counter:
+            model.train_on_batch(*steps[0])
+        figures["operations"] = counter.get_total_flops()
+    return figures
+
+
+def measure_peer(python: str, folder: Path, evaluate: bool) -> dict[str, float]:
+    data = kerasrec.load_dataset(folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        for split in "train", "dev":
+            write_mind(latest_clicks(data.split(split), 50), Path(scratch, split))
+        command = [python, str(Path(__file__).with_name("benchmark_peer.py")), scratch, "8", str(evaluate)]
+        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def versus(ours: dict[str, float], peer: dict[str, float]) -> list[str]:
+    rate = ours["clicks_per_second"]
+    calls = [call for call in ("second_evaluation", "first_evaluation") if call in ours]
+    evaluations = [f"{ours[call]:.2f} s ({peer[call] / ours[call]:.1f}×)" for call in calls] or ["", ""]
+    return [f"{rate:,.0f} ({rate / peer['clicks_per_second']:.1f}×)", *evaluations]
+
+
+def main(_: Sequence[str]) -> None:
+    options = flags.FLAGS
+    runs: dict[tuple[str, str], list[dict[str, float]]] = {}
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    row("Data", "Model", "Backend", "Training, clicks/s", "Evaluation, second call", "First call")
+    row(*["---"] * 6)
+    for number, folder in enumerate(map(Path, options.data)):
+        peer = measure_peer(options.peer, folder, evaluate=number == 0)
+        row(folder.name, "`recommenders` LSTUR-ini", "tensorflow", *versus(peer, peer))
+        for name in options.models if number == 0 else options.models[:1]:
+            for engine in options.backends:
+                ours = in_process(measure, engine, options.precision, name, folder, options.seconds, number == 0)
+                runs.setdefault((folder.name, name), []).append(ours)
+                row(folder.name, f"`{name}`", engine, *versus(ours, peer))
+
+    rate = max(run["machine_rate"] for group in runs.values() for run in group)
+    print(f"\nOn {options.backends[0]}, where the machine multiplies large matrices at {rate / 1e9:.0f} GFLOP/s:\n")
+    row("Data", "Model", "Step", "Building its pack", "Share of the matrix rate", "Padding")
+    row(*["---"] * 6)
+    for (data, name), (first, *others) in runs.items():
+        counts = [run["operations"] for run in (first, *others) if "operations" in run]
+        share = f"{counts[0] / first['step'] / rate:.0%}" if counts else "needs torch"
+        times = f"{1e3 * first['step']:,.0f} ms", f"{1e3 * first['packing']:.1f} ms"
+        row(data, f"`{name}`", *times, share, f"{first['padding']:.1%}")
+
+
+if __name__ == "__main__":
+    flags.DEFINE_list(
+        "data", None, "Data sets' folders. Only the first model runs on those after the first.", required=True
+    )
+    flags.DEFINE_string("peer", None, "A Python that has recommenders 1.2.1.", required=True)
+    flags.DEFINE_list("models", ["lstur_ini", "lstur_con", "cne_sue"], "The models to time.")
+    flags.DEFINE_list("backends", list(backend.BACKENDS), "The backends to time.")
+    flags.DEFINE_string("precision", "float32", "A Keras dtype policy.")
+    flags.DEFINE_float("seconds", 8, "How long to time each model's training.")
+    app.run(main)
