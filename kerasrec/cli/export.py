@@ -1,0 +1,32 @@
+"""`kerasrec export`."""
+
+from dataclasses import dataclass
+
+import kerasrec
+from kerasrec import backend
+from kerasrec.cli.flags import Flags
+from kerasrec.cli.shared import Engine, Format, as_json, require, start_backend
+from kerasrec.exporting.bundle import export, require_extra
+from kerasrec.settings import option
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str = option("", "A .keras file or a preset.")
+    output: str = option("export", "A new or empty folder to write.")
+
+
+OPTIONS = (Options, Format)
+
+
+def run(flags: Flags) -> str:
+    options = flags.read(Options)
+    require(options.model, "model")
+    require_extra()
+    backend.select("tensorflow")  # both formats are made from its graphs, so there is no --backend
+    start_backend(Flags([Engine]))
+    manifest = export(kerasrec.load(options.model), options.output)
+    if flags.read(Format).json:
+        return as_json(manifest)
+    found = ", ".join(f"{name} {difference:.1e}" for name, difference in manifest["differences"].items())
+    return f"Wrote {manifest['model']} to {options.output}\nLargest difference from the Keras scores: {found}"

@@ -1,0 +1,75 @@
+"""Writes the graphs in each format, and opens them again with that format's own runtime."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import tensorflow as tf
+import tf2onnx
+
+from kerasrec.exporting import graphs
+from kerasrec.models.ranker import Ranker
+
+Runner = Callable[[str, dict[str, np.ndarray]], np.ndarray]
+"""Gives the output of the named graph for its inputs."""
+
+OPSET = 18
+SAVED_MODEL = "saved_model"
+
+
+def write(model: Ranker, folder: Path) -> None:
+    traces = graphs.trace(model)
+    module = tf.Module()  # given the Keras models, TensorFlow would also trace and save their functions on packs
+    module.weights = [variable for trace in traces.values() for variable in trace.variables]
+    tf.saved_model.save(module, str(folder / SAVED_MODEL), traces)
+    for name, signature in graphs.signatures(model).items():
+        onnx.save(_to_onnx(name, traces[name], signature), folder / f"{name}.onnx")
+
+
+def open_onnx(folder: Path) -> Runner:
+    sessions = {name: onnxruntime.InferenceSession(folder / f"{name}.onnx") for name in graphs.OUTPUTS}
+    return lambda name, inputs: sessions[name].run([graphs.OUTPUTS[name]], inputs)[0]
+
+
+def open_saved_model(folder: Path) -> Runner:
+    loaded = tf.saved_model.load(str(folder / SAVED_MODEL))
+    return lambda name, inputs: loaded.signatures[name](**inputs)[graphs.OUTPUTS[name]].numpy()
+
+
+RUNTIMES = {"onnx": open_onnx, SAVED_MODEL: open_saved_model}
+
+
+def _to_onnx(name: str, trace: Any, signature: graphs.Signature) -> onnx.ModelProto:
+    """`tf2onnx.convert.from_function` less the optimizers that take most of its time. A runtime has its own."""
+    inputs, output = [f"{key}:0" for key in signature], trace.outputs[0].name
+    frozen = tf2onnx.tf_loader.from_function(trace, inputs, [output])
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(frozen, name="")
+        converted = tf2onnx.tfonnx.process_tf_graph(
+            graph,
+            opset=OPSET,
+            input_names=inputs,
+            output_names=[output],
+            tensors_to_rename={**dict(zip(inputs, signature, strict=True)), output: graphs.OUTPUTS[name]},
+            custom_op_handlers={"Erfc": (_erfc, [])},
+        )
+    tidy = {
+        "remove_identity": tf2onnx.optimizer.IdentityOptimizer,  # a converted loop is invalid without it
+        "merge_duplication": tf2onnx.optimizer.MergeDuplicatedNodesOptimizer,  # or a shared table is stored twice
+    }
+    model = tf2onnx.optimizer.optimize_graph(converted, False, tidy).make_model(name, graph_name=name)
+    for value in model.graph.input:
+        for dimension, axis in zip(value.type.tensor_type.shape.dim, signature[value.name][1], strict=True):
+            if isinstance(axis, str):
+                dimension.dim_param = axis
+    return model
+
+
+def _erfc(graph: Any, node: Any, name: str, arguments: list[Any]) -> None:
+    """A transformer's GELU uses `erfc(x)`, which ONNX lacks. It is `1 - erf(x)`."""
+    one = graph.make_const(f"{name}_one", np.array(1, np.float32))
+    node.type = "Sub"
+    graph.replace_inputs(node, [one.output[0], graph.make_node("Erf", node.input).output[0]])
