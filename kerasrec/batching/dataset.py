@@ -2,7 +2,8 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import tensorflow as tf
 
@@ -16,26 +17,30 @@ if backend.current() != "tensorflow":
         tf.config.set_visible_devices([], "GPU")
 
 
-def as_dataset(epochs: Epochs, seed: int) -> tf.data.Dataset:
+def as_dataset(epochs: Epochs, seed: int, streams: Sequence[int] | None = None) -> tf.data.Dataset:
     """One epoch, which is drawn afresh each time that the dataset is iterated."""
 
     def epoch(epoch_seed: tf.Tensor) -> tf.data.Dataset:
-        return tf.data.Dataset.from_generator(epochs.epoch, output_signature=signature, args=(epoch_seed,))
+        return tf.data.Dataset.from_generator(steps, output_signature=signature, args=(epoch_seed,))
 
-    signature = _signature(epochs)
+    signature, steps = _signature(epochs, streams), partial(epochs.epoch, streams=streams)
     seeds = tf.data.Dataset.random(seed + 1, rerandomize_each_iteration=True).take(1)  # 0 would mean "no seed"
     return seeds.flat_map(epoch).apply(tf.data.experimental.assert_cardinality(epochs.steps)).prefetch(_AHEAD)
 
 
-def as_stream(epochs: Epochs, seed: int) -> tf.data.Dataset:
-    """Epoch after epoch without end. A step depends on `seed` and its number alone, however often Keras starts over."""
+def as_stream(epochs: Epochs, seed: int, start: int = 0, streams: Sequence[int] | None = None) -> tf.data.Dataset:
+    """Epoch after epoch without end, from step `start` on.
+
+    A step depends on `seed` and its number alone, however often Keras starts over.
+    """
+    first, done = divmod(start, epochs.steps)
 
     def steps() -> Iterator[Step]:
-        for number in itertools.count():
-            yield from epochs.epoch((seed, number))
+        for number in itertools.count(first):
+            yield from itertools.islice(epochs.epoch((seed, number), streams), done if number == first else 0, None)
 
-    return tf.data.Dataset.from_generator(steps, output_signature=_signature(epochs)).prefetch(_AHEAD)
+    return tf.data.Dataset.from_generator(steps, output_signature=_signature(epochs, streams)).prefetch(_AHEAD)
 
 
-def _signature(epochs: Epochs) -> tuple:
-    return tf.nest.map_structure(lambda array: tf.TensorSpec(array.shape, array.dtype), next(epochs.epoch(0)))
+def _signature(epochs: Epochs, streams: Sequence[int] | None) -> tuple:
+    return tf.nest.map_structure(lambda array: tf.TensorSpec(array.shape, array.dtype), next(epochs.epoch(0, streams)))

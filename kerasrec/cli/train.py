@@ -1,9 +1,11 @@
 """`kerasrec train`."""
 
+import importlib.util
 import logging
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from importlib.metadata import version
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,63 +14,75 @@ from kerasrec import backend
 from kerasrec.cli.flags import Flags
 from kerasrec.cli.shared import Engine, Format, Source, as_json, open_data, start_backend
 from kerasrec.data.options import ReadOptions
+from kerasrec.distribution import Cluster
 from kerasrec.errors import KerasrecError
-from kerasrec.files import atomic_write
-from kerasrec.settings import Settings, option
+from kerasrec.settings import Checked, Settings, option
+from kerasrec.training.folder import MODEL, RunFolder
 from kerasrec.training.options import Run
 
 if TYPE_CHECKING:
     from kerasrec.data.dataset import Dataset
-    from kerasrec.data.tables import Impressions
-    from kerasrec.training.run import Outcome
-
-MODEL_FILE = "model.keras"
+    from kerasrec.distribution.replicas import Replicas
+    from kerasrec.models.ranker import Ranker
+    from kerasrec.training.run import Outcome, Setup
 
 log = logging.getLogger("kerasrec")
 
 
 @dataclass(frozen=True)
-class Options:
-    output: str = option("", "The run's folder. The default is a new one under runs/.")
+class Options(Checked):
+    output: str = option("", "The run's folder. The default is a new one under runs/, or this run's unfinished one.")
     overwrite: bool = option(False, "Replace a finished run in --output.")
+    restart: bool = option(False, "Discard the checkpoint of an unfinished run, which would otherwise be continued.")
+    checkpoint_minutes: float = option(5.0, "Save a checkpoint this often, as well as after each epoch.", 0, 1e6)
+    tensorboard: bool = option(False, "Write TensorBoard logs into the run's folder.")
+
+    @property
+    def folder(self) -> RunFolder | None:
+        return RunFolder(Path(self.output).expanduser(), self.restart) if self.output else None
 
 
-OPTIONS = (Source, Options, Run, Engine, Format, Settings, ReadOptions)
+OPTIONS = (Source, Options, Run, Engine, Cluster, Format, Settings, ReadOptions)
 
 
 def run(flags: Flags) -> str:
-    plan = flags.read(Run)
-    flags.read(Settings)  # refuses a bad value before the slow steps
-    folder = _folder(flags.read(Options), plan.model)
+    options, plan, cluster, settings = flags.read(Options), flags.read(Run), flags.read(Cluster), flags.given(Settings)
+    _check_early(flags, options)
     data = _data(flags)
-    impressions, dev = data.split("train"), None if data.single else data.dev
+    impressions, _ = data.split("train"), data.single or data.dev  # a fault in dev should not wait for the end
     start_backend(flags)
     from kerasrec import zoo
+    from kerasrec.training.identity import identity, inherited
     from kerasrec.training.run import train
 
-    _check_writable(folder)
-    outcome = train(getattr(zoo, plan.model), impressions, plan, flags.given(Settings))
-    with atomic_write(folder / MODEL_FILE) as temporary:
-        outcome.model.save(temporary)
-    _write_json(folder / "config.json", _configuration(flags, outcome, impressions))
-    log.info(f"Saved epoch {outcome.best_epoch} as {folder / MODEL_FILE}")
-    return _report(outcome, data.name, impressions, dev, folder, flags.read(Format).json)
+    with ExitStack() as claim:
+        with cluster.join() as replicas:
+            if not replicas.is_chief:
+                log.setLevel(logging.ERROR)
+            start = kerasrec.load(plan.init) if plan.init else None
+            plan = replace(
+                inherited(plan, start, flags.given(Run)) if start else plan, packs=plan.packs or replicas.count
+            )
+            setup = _setup(options, identity(plan, settings, impressions, start), replicas, claim)
+            builder = partial(kerasrec.grow, start) if start else getattr(zoo, plan.model)
+            outcome = train(builder, impressions, plan, settings, setup)
+        if not (replicas.is_chief and (folder := setup.folder)):
+            return ""
+        folder.save_model(outcome.model)
+        folder.save_json("config.json", _configuration(flags, plan, outcome, setup))
+        log.info(f"Saved epoch {outcome.best_epoch} as {folder.path / MODEL}")
+        report = _report(outcome, start, data, folder, flags.read(Format).json)
+        folder.finish()
+    return report
 
 
-def _folder(options: Options, model: str) -> Path:
-    if not options.output:
-        folders = (Path("runs", f"{model}-{number}") for number in count(1))
-        return next(folder for folder in folders if not (folder / MODEL_FILE).exists())
-    folder = Path(options.output).expanduser()
-    if (folder / MODEL_FILE).exists() and not options.overwrite:
-        raise KerasrecError(f"{folder} holds a finished run. Choose another --output, or add --overwrite.")
-    return folder
-
-
-def _check_writable(folder: Path) -> None:
-    with atomic_write(folder / ".writable"):
-        pass
-    (folder / ".writable").unlink()
+def _check_early(flags: Flags, options: Options) -> None:
+    """Refuses what it can before the slow steps."""
+    flags.read(Settings)
+    if options.folder and not options.overwrite:
+        options.folder.require_free()
+    if options.tensorboard and not importlib.util.find_spec("tensorboard"):
+        raise KerasrecError("--tensorboard needs TensorBoard. Install it with: pip install tensorboard")
 
 
 def _data(flags: Flags) -> "Dataset":
@@ -78,45 +92,67 @@ def _data(flags: Flags) -> "Dataset":
     return kerasrec.simulate()
 
 
-def _configuration(flags: Flags, outcome: "Outcome", impressions: "Impressions") -> dict[str, Any]:
-    groups: tuple[type, ...] = (Source, Options, Run, Format, ReadOptions)
+def _setup(options: Options, identity: dict[str, Any], replicas: "Replicas", claim: ExitStack) -> "Setup":
+    """Finds the run's folder, holds it until `claim` closes, and reads any checkpoint."""
+    import keras
+
+    from kerasrec.training.identity import require_agreement
+    from kerasrec.training.run import Setup
+
+    if replicas.processes > 1 and not options.output:
+        raise KerasrecError("Several processes need --output, a folder that all of them see.")
+    folder = options.folder or RunFolder.numbered(Path("runs", identity["model"]), identity, options.restart)
+    callbacks = []
+    if replicas.is_chief:
+        claim.enter_context(folder.claimed())
+        if options.tensorboard:
+            callbacks.append(keras.callbacks.TensorBoard(str(folder.path / "tensorboard"), write_graph=False))
+    standing = folder.standing(identity)
+    require_agreement(standing, replicas)
+    return Setup(replicas, folder, standing, options.checkpoint_minutes, callbacks)
+
+
+def _configuration(flags: Flags, plan: Run, outcome: "Outcome", setup: "Setup") -> dict[str, Any]:
+    groups: tuple[type, ...] = (Source, Options, Cluster, Format, ReadOptions)
     return {
         **{name: value for group in groups for name, value in asdict(flags.read(group)).items()},
+        **asdict(plan),
         **outcome.model.recipe,
+        "model": outcome.model.name,
         "backend": backend.current(),
+        "devices": setup.replicas.count,
+        "processes": setup.replicas.processes,
         "text_model": outcome.text_model,
         "best_epoch": outcome.best_epoch,
-        "data_fingerprint": impressions.fingerprint(),
+        "data_fingerprint": setup.standing.identity["data"],
+        "init_fingerprint": setup.standing.identity["init"],
         "versions": {
             "kerasrec": kerasrec.__version__,
-            **{name: version(name) for name in ("keras", backend.current())},
+            **{name: version(name) for name in ("keras", "numpy", backend.current())},
         },
     }
 
 
-def _report(
-    outcome: "Outcome", name: str, impressions: "Impressions", dev: "Impressions | None", folder: Path, json: bool
-) -> str:
+def _report(outcome: "Outcome", start: "Ranker | None", data: "Dataset", folder: RunFolder, json: bool) -> str:
     from kerasrec.evaluation.reporting import report_on, scored
     from kerasrec.report import format_table
 
+    model, dev = outcome.model, None if data.single else data.dev
     if dev and dev.clicked is not None:
-        judged, earlier, split = dev, impressions, "dev"
+        judged, earlier, split = dev, data.split("train"), "dev"
     elif outcome.validation:
         note = "There is no labelled dev split. These impressions chose the best epoch, so the figures are optimistic."
         judged = replace(outcome.validation, notes=(*outcome.validation.notes, note))
-        earlier, split = outcome.fitted, "held-out part"
+        earlier, split, model.signals = outcome.fitted, "held-out part", outcome.fitted_signals
     else:
         log.info("There is no dev split and nothing was held out, so there is no report.")
-        _write_json(folder / "metrics.json", {})
-        (folder / "report.html").unlink(missing_ok=True)  # it would describe the run that --overwrite replaced
+        folder.save_json("metrics.json", {})
+        (folder.path / "report.html").unlink(missing_ok=True)  # it would describe the run that --overwrite replaced
         return as_json({}) if json else ""
-    entries = scored(outcome.model.name, outcome.model, judged, earlier)
+    entries = scored(model.name, model, judged, earlier)
     entries[0] = replace(entries[0], history=outcome.history, best_epoch=outcome.best_epoch)
-    report = report_on(entries, judged, earlier, name, split, folder)
+    if start:
+        start.signals = model.signals  # a server would have fed it the same events, so only the weights are compared
+        entries += scored("starting model", start, judged, None)
+    report = report_on(entries, judged, earlier, data.name, split, folder.path)
     return (as_json if json else format_table)(report)
-
-
-def _write_json(path: Path, document: dict[str, Any]) -> None:
-    with atomic_write(path) as temporary:
-        temporary.write_text(as_json(document) + "\n", encoding="utf-8")

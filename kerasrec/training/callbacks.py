@@ -1,4 +1,4 @@
-"""The callbacks of a training run."""
+"""The callbacks that follow a run's progress."""
 
 import logging
 import math
@@ -6,60 +6,73 @@ import time
 
 import keras
 
-from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.scoring import progress_bar
+from kerasrec.training.standing import Standing
 
 log = logging.getLogger("kerasrec")
 
 
+class KeepPlace(keras.callbacks.Callback):
+    """Keeps the place in the data and the history in `standing`, also where `fit` starts in the middle of an epoch."""
+
+    def __init__(self, standing: Standing) -> None:
+        super().__init__()
+        self.standing = standing
+
+    def on_epoch_begin(self, epoch: int, logs: dict[str, float] | None = None) -> None:
+        self._steps_before, self._loss_before = self.standing.step, self.standing.loss
+
+    def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
+        self.standing.step += 1
+        earlier = self._steps_before / self.standing.step
+        self.standing.loss = logs["loss"] = earlier * self._loss_before + (1 - earlier) * logs["loss"]
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        logs["loss"] = self.standing.loss
+        for name, value in logs.items():
+            self.standing.history.setdefault(name, []).append(value)
+        self.standing.epoch, self.standing.step, self.standing.loss = epoch + 1, 0, 0.0
+
+
 class KeepBest(keras.callbacks.Callback):
-    """Stops when `val_auc` stalls or the loss is not finite, and leaves the model with its best weights.
+    """Keeps the best weights in `standing`, and stops when `val_auc` stalls or the loss is not finite.
 
     Without `val_auc`, the best epoch is the last one that ended with finite weights.
 
     Args:
+        standing: May already hold weights to beat.
         patience: Epochs without a better `val_auc` before stopping.
-        start: The `val_auc` of the weights that training starts from, if they are worth keeping as epoch 0.
     """
 
-    def __init__(self, patience: int, start: float | None = None) -> None:
+    def __init__(self, standing: Standing, patience: int) -> None:
         super().__init__()
-        self.patience = patience
-        self.best_auc = -math.inf if start is None else start
-        self.best_epoch = 0
-        self.best_weights: list | None = None
-        self.diverged = False
-
-    def on_train_begin(self, logs: dict[str, float] | None = None) -> None:
-        if self.best_weights is None and self.best_auc > -math.inf:
-            self.best_weights = self.model.get_weights()
+        self.standing, self.patience = standing, patience
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
         if not math.isfinite(logs["loss"]):
-            self.diverged = self.model.stop_training = True
+            self.standing.diverged = self.model.stop_training = True
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        weights = self.model.get_weights()
-        if self.diverged or not all(math.isfinite(weight.sum()) for weight in weights):
-            self.diverged = self.model.stop_training = True
-        elif logs.get("val_auc", math.inf) > self.best_auc:
-            self.best_auc, self.best_epoch, self.best_weights = logs.get("val_auc", -math.inf), epoch + 1, weights
-        elif epoch + 1 - self.best_epoch >= self.patience:
+        standing, weights = self.standing, self.model.get_weights()
+        if standing.diverged or not all(math.isfinite(weight.sum()) for weight in weights):
+            standing.diverged = self.model.stop_training = True
+        elif logs.get("val_auc", math.inf) > standing.best_auc:
+            standing.best_auc = logs.get("val_auc", -math.inf)
+            standing.best_epoch, standing.best_weights = epoch + 1, weights
+        elif epoch + 1 - standing.best_epoch >= self.patience:
             self.model.stop_training = True
-
-    def on_train_end(self, logs: dict[str, float] | None = None) -> None:
-        if self.best_weights is None:
-            raise KerasrecError("The loss stopped being finite in the first epoch. Try a lower --learning_rate.")
-        if self.diverged:
-            log.warning(f"The loss stopped being finite, so training stopped. Keeping epoch {self.best_epoch}.")
-        self.model.set_weights(self.best_weights)
+        standing.stopped = self.model.stop_training
 
 
 class Progress(keras.callbacks.Callback):
     """A bar and then one line for each epoch, on standard error."""
 
+    def __init__(self, epochs: int) -> None:
+        super().__init__()
+        self.epochs = epochs
+
     def on_epoch_begin(self, epoch: int, logs: dict[str, float] | None = None) -> None:
-        self._label, self._start = f"Epoch {epoch + 1}/{self.params['epochs']}", time.perf_counter()
+        self._label, self._start = f"Epoch {epoch + 1}/{self.epochs}", time.perf_counter()
         self._bar = progress_bar(self.params["steps"], self._label, "steps", show=True)
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:

@@ -7,6 +7,7 @@ from kerasrec.batching.logs import latest_clicks, mentioned_articles
 from kerasrec.batching.replay import MOST_CANDIDATES, Lists, recent_signals, state_before
 from kerasrec.batching.sampling import Clicks
 from kerasrec.data.tables import Impressions
+from kerasrec.distribution.replicas import Replicas
 from kerasrec.evaluation.scoring import encoded
 from kerasrec.models.ranker import Ranker
 
@@ -33,15 +34,28 @@ def epochs(model: Ranker, impressions: Impressions, packs: int = 1) -> Epochs:
     return Epochs(draw, catalogue, model.input, rows, packs)
 
 
-def batches(model: Ranker, impressions: Impressions, *, seed: int = 0, packs: int = 1) -> "tf.data.Dataset":
+def batches(
+    model: Ranker,
+    impressions: Impressions,
+    *,
+    seed: int = 0,
+    packs: int | None = None,
+    replicas: Replicas | None = None,
+) -> "tf.data.Dataset":
     """The dataset to pass to `model.fit`. Each epoch has a new order and new negatives.
 
     Args:
         model: Decides the token ids, the arrays in a pack and their size.
         impressions: A labelled log.
         seed: Seeds the order and the negatives.
-        packs: Packs in a step. A distribution strategy needs a multiple of its number of replicas.
+        packs: Packs in a step, over all devices. The default is one for each.
+        replicas: What `kerasrec.distribute` returned. Each process then builds only its own packs.
     """
     from kerasrec.batching.dataset import as_dataset
 
-    return as_dataset(epochs(model, impressions, packs), seed)
+    replicas = replicas or Replicas()
+    packs = packs or replicas.count
+    streams = replicas.streams(packs)
+    if model.settings.freeze_news:  # the packs then hold news vectors, which all processes must agree on
+        replicas.share_weights(model)
+    return as_dataset(epochs(model, impressions, packs), seed, streams)

@@ -11,6 +11,9 @@ class Run(Checked):
     """How `kerasrec train` trains a model."""
 
     model: str = option("lstur_con", f"One of {', '.join(MODELS)}.")
+    init: str = option(
+        "", "A preset or a model file to go on training. Its tables grow to hold new words, categories and readers."
+    )
     text_model: str = option(
         "auto",
         "The sentence encoder to start from: a keras-nlp preset, a Hugging Face model or a folder. auto chooses by the "
@@ -28,6 +31,7 @@ class Run(Checked):
     )
     seed: int = option(0, "Seeds the weights, the order of the data and the negatives.", 0, 2**31 - 1)
     precision: str = option("float32", "float32 or mixed_bfloat16.")
+    packs: int | None = option(None, "Packs in a step, over all devices. The default is one for each device.", 1)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import kerasrec
-from kerasrec import KerasrecError
 from kerasrec.training.callbacks import KeepBest
+from kerasrec.training.standing import Standing
 from tests.support import clean, tiny
 
 
@@ -33,23 +33,18 @@ def reporting(aucs):
 
 
 def test_the_best_epoch_is_kept(model):
-    snapshots = fit(model, reporting([0.6, 0.7, 0.65, 0.7, 0.9, 0.9]), KeepBest(patience=2))
-    assert len(snapshots) == 4
+    standing = Standing()
+    snapshots = fit(model, reporting([0.6, 0.7, 0.65, 0.7, 0.9, 0.9]), KeepBest(standing, patience=2))
+    assert (len(snapshots), standing.best_epoch, standing.stopped) == (4, 2, True)
     assert not np.array_equal(snapshots[1], snapshots[3])
-    np.testing.assert_array_equal(model.get_weights()[0], snapshots[1])
+    np.testing.assert_array_equal(standing.best_weights[0], snapshots[1])
 
 
-def test_a_good_start_is_kept(model):
-    assert len(fit(model, reporting([0.6]), KeepBest(patience=1, start=0.7))) == 1
-    np.testing.assert_array_equal(model.get_weights()[0], tiny("naml").get_weights()[0])
-
-
-def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_model(model):
-    snapshots = fit(model, KeepBest(patience=1), poison=3)
-    assert len(snapshots) == 3
-    np.testing.assert_array_equal(model.get_weights()[0], snapshots[1])
-    with pytest.raises(KerasrecError, match="first epoch"):
-        fit(model, kerasrec.RankingMetrics(clean()), KeepBest(patience=1), poison=1)
+def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_weights(model):
+    standing = Standing()
+    snapshots = fit(model, kerasrec.RankingMetrics(clean()), KeepBest(standing, patience=5), poison=2)
+    assert (len(snapshots), standing.diverged) == (2, True)
+    np.testing.assert_array_equal(standing.best_weights[0], snapshots[0])
 
 
 def test_stock_early_stopping_reads_the_ranking_metrics(model):

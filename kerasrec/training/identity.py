@@ -1,0 +1,56 @@
+"""What tells one run from another."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import kerasrec
+from kerasrec import backend
+from kerasrec.data.tables import Impressions
+from kerasrec.distribution.replicas import Replicas
+from kerasrec.errors import KerasrecError
+from kerasrec.models.ranker import Ranker
+from kerasrec.settings import MODELS
+from kerasrec.training.options import Run
+from kerasrec.training.standing import Standing
+
+
+def inherited(run: Run, start: Ranker, given: Mapping[str, Any]) -> Run:
+    """`run` with what the starting model decides. `given` holds the fields of `run` that were chosen."""
+    precision = start.news_encoder.layers[-1].dtype_policy.name
+    for name, value in ("model", start.name), ("precision", precision):
+        if given.get(name, value) != value:
+            raise KerasrecError(f"--init keeps the starting model's {name}, {value}. Leave --{name} out.")
+    if run.text_model not in ("auto", "none"):
+        raise KerasrecError("--init needs no warm start. Leave --text_model out.")
+    return replace(run, model=start.name if start.name in MODELS else run.model, precision=precision)
+
+
+def identity(run: Run, settings: Mapping[str, Any], impressions: Impressions, start: Ranker | None) -> dict[str, Any]:
+    """Everything that decides a run's weights. Files count by their content, so they may move."""
+    return {
+        **asdict(run),
+        **settings,
+        "init": start and _fingerprint(start),
+        "data": impressions.fingerprint(),
+        "backend": backend.current(),
+        "kerasrec": kerasrec.__version__,
+    }
+
+
+def require_agreement(standing: Standing, replicas: Replicas) -> None:
+    """Refuses processes that would not take the same steps."""
+    checksum = zlib.crc32(json.dumps([standing.identity, standing.epoch, standing.step]).encode()) >> 1
+    if replicas.largest(checksum) != -replicas.largest(-checksum):
+        raise KerasrecError("The processes differ. Give each the same data and flags, and one --output that all see.")
+
+
+def _fingerprint(model: Ranker) -> str:
+    tables = {name: table.tolist() for name, table in model.lexicon.tables.items()}
+    digest = hashlib.sha256(json.dumps([model.recipe, tables, str(model.signals and model.signals.until)]).encode())
+    for weight in model.get_weights():
+        digest.update(weight.tobytes())
+    return digest.hexdigest()[:16]
