@@ -51,8 +51,9 @@ class Bootstrap:
         units, count = self._units[kept], self._weights.shape[1]
         sums, sizes = np.bincount(units, values[self._rows[kept]], count), np.bincount(units, minlength=count)
         weights = self._weights if np.count_nonzero(sizes) >= MIN_READERS else self._weights[:1]
-        totals = weights @ sizes
-        return (weights @ sums)[totals > 0] / totals[totals > 0]
+        # Not `@`: on a busy machine, waking the threads of BLAS takes ten times as long as these small products.
+        sums, sizes = (np.einsum("ru,u->r", weights, column.astype(float)) for column in (sums, sizes))
+        return sums[sizes > 0] / sizes[sizes > 0]
 
 
 def estimate(means: np.ndarray) -> Estimate:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import chain, combinations, count
 from typing import Any
 
 import numpy as np
@@ -48,11 +48,11 @@ def build_report(
         raise KerasrecError("A report needs at least one model, and k of at least 1.")
     labels = impressions.labels
     baselines = _baselines(impressions, earlier)
-    models = _named_apart(models, taken={baseline.name for baseline in baselines})
+    models = _named_apart(models, taken={baseline.label for baseline in baselines})
     rankers = [*models, *baselines]
-    measured = {ranker.name: impression_metrics(ranker.scores, labels) for ranker in rankers}
-    headline = summarize(measured[models[0].name])
-    scored = ~np.isnan(measured[models[0].name]["auc"])
+    measured = {ranker.label: impression_metrics(ranker.scores, labels) for ranker in rankers}
+    headline = summarize(measured[models[0].label])
+    scored = ~np.isnan(measured[models[0].label]["auc"])
     bootstrap = Bootstrap(impressions.users, scored, seed)
     means = {
         ranker: {metric: bootstrap.means(values) for metric, values in metrics.items()}
@@ -60,34 +60,34 @@ def build_report(
     }
 
     def difference(first: Scored, second: Scored) -> dict[str, Estimate]:
-        return {metric: estimate(means[first.name][metric] - means[second.name][metric]) for metric in METRICS}
+        return {metric: estimate(means[first.label][metric] - means[second.label][metric]) for metric in METRICS}
 
-    leader, best = (max(group, key=lambda ranker: means[ranker.name]["auc"][0]) for group in (models, baselines))
+    leader, best = (max(group, key=lambda ranker: means[ranker.label]["auc"][0]) for group in (models, baselines))
     subject = leader.name + (f" with {leader.mode}" if leader.mode else "")
-    subject += f", which has the highest AUC of the {len(models)} models," if len(models) > 1 else ""
+    subject += f", the best of the {len(models)} compared," if len(models) > 1 else ""
     varieties = variety(impressions, [checked_scores(ranker.scores, labels) for ranker in rankers], k, seed)
     return {
         **headline,
         "verdict": verdict(subject, {other.name: difference(leader, other)["auc"] for other in baselines}, best.name),
         "dataset": {"name": name, "split": split, "readers": bootstrap.readers, **_describe(impressions)},
         "notes": _notes(impressions),
-        "best_baseline": best.name,
+        "best_baseline": best.label,
         "rankers": [
-            {"name": ranker.name, "mode": ranker.mode, "baseline": ranker in baselines}
-            | {metric: estimate(values) for metric, values in means[ranker.name].items()}
+            {"label": ranker.label, "name": ranker.name, "mode": ranker.mode, "baseline": ranker in baselines}
+            | {metric: estimate(values) for metric, values in means[ranker.label].items()}
             | spread
             | {"learning_curve": _curve(ranker.history), "best_epoch": ranker.best_epoch and int(ranker.best_epoch)}
             for ranker, spread in zip(rankers, varieties, strict=True)
         ],
         "differences": [
-            {"ranker": first.name, "against": second.name, **difference(first, second)}
+            {"ranker": first.label, "against": second.label, **difference(first, second)}
             for first, second in [*((model, best) for model in models), *combinations(models, 2)]
         ],
         "slices": [
-            {"group": part.group, "name": part.name, "training_of": part.training_of, "impressions": count}
+            {"group": part.group, "name": part.name, "training_of": part.training_of, "impressions": size}
             | {"auc": {key: estimate(bootstrap.means(row["auc"], part.members)) for key, row in measured.items()}}
             for part in slices(impressions, models)
-            if (count := int((part.members & scored).sum()))
+            if (size := int((part.members & scored).sum()))
         ],
         "k": k,
         "bootstrap": {"resamples": RESAMPLES, "seed": seed},
@@ -105,15 +105,12 @@ def _baselines(impressions: Impressions, earlier: Impressions | None) -> list[Sc
 
 
 def _named_apart(models: Sequence[Scored], taken: set[str]) -> list[Scored]:
-    """Numbers the models whose name is in use, such as two runs of one architecture."""
+    """Numbers the models whose label is in use, such as two runs of one architecture."""
     renamed = []
     for model in models:
-        name, number = model.name, 1
-        while name in taken:
-            number += 1
-            name = f"{model.name} #{number}"
-        taken.add(name)
-        renamed.append(replace(model, name=name))
+        numbered = (replace(model, name=f"{model.name} #{number}") for number in count(2))
+        renamed.append(next(option for option in chain([model], numbered) if option.label not in taken))
+        taken.add(renamed[-1].label)
     return renamed
 
 

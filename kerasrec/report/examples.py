@@ -28,8 +28,7 @@ class Placed(NamedTuple):
 class Example:
     """One impression as a model ranked it."""
 
-    model: str
-    mode: str | None
+    ranker: str
     impression: str
     candidates: int
     history: list[Headline]
@@ -57,7 +56,7 @@ def _example(impression: Impressions, model: Scored, scores: np.ndarray) -> Exam
     shown = [*top, *rest[clicked[rest]][:SHOWN_TOP]]
     history = [_headline(articles, row) for row in impression.histories.last(SHOWN_HISTORY)[0][::-1]]
     ranking = [Placed(int(rank[item]), _headline(articles, candidates[item]), bool(clicked[item])) for item in shown]
-    return Example(model.name, model.mode, impression.ids[0], len(candidates), history, ranking)
+    return Example(model.label, impression.ids[0], len(candidates), history, ranking)
 
 
 def _headline(articles: Articles, row: int) -> Headline:

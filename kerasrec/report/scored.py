@@ -23,3 +23,8 @@ class Scored:
     """Keras's `History.history`: `loss`, `val_auc` and so on, with a value per epoch."""
     best_epoch: int | None = None
     """The epoch whose weights were kept, counted from 1."""
+
+    @property
+    def label(self) -> str:
+        """What tables call the ranker. One model may be in a report twice, in different modes."""
+        return f"{self.name} ({self.mode})" if self.mode else self.name

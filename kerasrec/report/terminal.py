@@ -5,22 +5,20 @@ from textwrap import fill
 from typing import Any
 
 from kerasrec.report.bootstrap import Estimate
-from kerasrec.report.wording import HEADINGS, bits, extent, interval, labels, points
+from kerasrec.report.wording import HEADINGS, bits, extent, interval, points
 
 WIDTH = 100
 
 
 def format_table(report: Mapping[str, Any]) -> str:
     """The tables of a result of `build_report`, ending with the verdict, which so stays on the screen."""
-    label, rankers, data, k = labels(report), report["rankers"], report["dataset"], report["k"]
+    rankers, data, k = report["rankers"], report["dataset"], report["k"]
     auc, *others = HEADINGS.values()
     columns = [auc, "95% interval", *others]
-    accuracy = [[label[row["name"]], *_metrics(row)] for row in rankers]
-    gaps = [
-        [f"{label[row['ranker']]} - {label[row['against']]}", *_metrics(row, True)] for row in report["differences"]
-    ]
+    accuracy = [[row["label"], *_metrics(row)] for row in rankers]
+    gaps = [[f"{row['ranker']} - {row['against']}", *_metrics(row, True)] for row in report["differences"]]
     variety = [
-        [label[row["name"]], points(row["diversity"]), points(row["coverage"]), bits(row["novelty"])] for row in rankers
+        [row["label"], points(row["diversity"]), points(row["coverage"]), bits(row["novelty"])] for row in rankers
     ]
     slices = [
         [
@@ -30,11 +28,12 @@ def format_table(report: Mapping[str, Any]) -> str:
         ]
         for row in report["slices"]
     ]
+    names = [row["name"] for row in rankers]
     modes = [f"({row['mode']})" if row["mode"] else "" for row in rankers]
     parts = [
         fill(f"{', '.join(filter(None, [data['name'], data['split']]))}: {extent(report)}", WIDTH),
         _table([[f"Top {k}", "diversity %", "coverage %", "novelty, bits"]], variety),
-        _table([["AUC by slice", "impressions", *label], ["", "", *modes]], slices),
+        _table([["AUC by slice", "impressions", *names], ["", "", *modes]], slices),
         _table([["Paired difference", *columns]], gaps),
         _table([["Accuracy x 100", *columns]], accuracy),
         *(fill(f"Note: {note}", WIDTH) for note in report["notes"]),

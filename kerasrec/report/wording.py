@@ -28,11 +28,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def labels(report: Mapping[str, Any]) -> dict[str, str]:
-    """What tables call each ranker: its name, and its mode where it has one."""
-    return {row["name"]: row["name"] + (f" ({row['mode']})" if row["mode"] else "") for row in report["rankers"]}
-
-
 def extent(report: Mapping[str, Any]) -> str:
     """How much data the figures rest on."""
     text = f"{counted(report['impressions'], 'impression')} from {counted(report['dataset']['readers'], 'reader')}"
@@ -48,9 +43,9 @@ def verdict(subject: str, gaps: Mapping[str, Estimate], best: str) -> str:
     clauses = []
     for side, verb in ((1, "beats"), (0, "cannot be told apart from"), (-1, "loses to")):
         if names := [name for name, difference in gaps.items() if direction(difference) == side]:
-            clauses.append(f"{verb} {'every baseline' if len(names) == len(gaps) else _listed(names, ' and ')}")
-    outcome = _listed(clauses, ", but ").replace("told apart from every", "told apart from any")
-    return f"{subject} {outcome} ({figure}, 95% interval {interval(gap, signed=True)})."
+            whole = "every baseline" if side else "the baselines"
+            clauses.append(f"{verb} {whole if len(names) == len(gaps) else _listed(names, ' and ')}")
+    return f"{subject} {_listed(clauses, ', but ')} ({figure}, 95% interval {interval(gap, signed=True)})."
 
 
 def _listed(parts: Sequence[str], last: str) -> str:

@@ -1,0 +1,89 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from kerasrec.data.tables import UNKNOWN
+from kerasrec.errors import KerasrecError
+from kerasrec.evaluation.metrics import METRICS, ranking_metrics
+from kerasrec.report import Scored, build_report, format_table
+from kerasrec.report.wording import verdict
+from kerasrec.signals.baselines import category_affinity, popularity
+
+
+def test_models_and_baselines_are_measured_alike(newsroom, sharp):
+    log = newsroom.dev
+    report = build_report(log, [Scored("sharp", sharp), Scored("blunt", -sharp)], newsroom.train)
+    assert report.items() >= ranking_metrics(sharp, log.labels).items()
+    assert json.loads(json.dumps(report, allow_nan=False)) == report
+    scores = [sharp, -sharp, popularity(log, newsroom.train), category_affinity(log), 0 * sharp]
+    for row, expected in zip(report["rankers"], (ranking_metrics(each, log.labels) for each in scores), strict=True):
+        for metric in METRICS:
+            assert row[metric]["low"] <= row[metric]["value"] <= row[metric]["high"]
+            assert row[metric]["value"] == pytest.approx(expected[metric])
+    assert report["best_baseline"] == "category affinity"
+    assert report["verdict"].startswith("sharp, the best of the 2 compared, beats every baseline (+")
+
+
+def test_differences_are_paired_and_namesakes_are_numbered(newsroom, sharp):
+    report = build_report(newsroom.dev, [Scored("run", sharp), Scored("run", 2 * sharp), Scored("random", -sharp)])
+    gaps = {(row["ranker"], row["against"]): row["auc"] for row in report["differences"]}
+    assert len(gaps) == 6
+    assert gaps["run", "run #2"] == {"value": 0, "low": 0, "high": 0}
+    assert gaps["random #2", "category affinity"]["high"] < 0 < gaps["run", "category affinity"]["low"]
+
+
+def test_slices_hold_the_impressions_that_they_name(newsroom, sharp):
+    log = replace(newsroom.dev, users=np.where(np.arange(len(newsroom.dev)) < 9, UNKNOWN, newsroom.dev.users))
+    trained = Scored("trained", sharp, seen_users=log.user_ids[70:], seen_articles=log.articles.ids[:280])
+    report = build_report(log, [Scored("preset", -sharp), trained])
+    found = {(row["group"], row["name"]): row for row in report["slices"]}
+    new = np.array([log.candidates[row][log.labels[row]].min() >= 280 for row in range(len(log))])
+    for key, members in {
+        ("reader", "seen in training"): log.users >= 70,
+        ("reader", "unseen"): log.users < 70,
+        ("history", "10 to 49"): np.isin(log.histories.lengths, range(10, 50)),
+        ("clicked article", "new"): new,
+    }.items():
+        expected = ranking_metrics(sharp[members[log.candidates.owners()]], log.labels.take(members))
+        assert found[key]["impressions"] == expected["impressions"]
+        assert found[key]["auc"]["trained"]["value"] == pytest.approx(expected["auc"])
+    assert sum(row["impressions"] for row in report["slices"]) == 3 * report["impressions"]
+    assert found["reader", "unseen"]["training_of"] == "trained"
+
+
+@pytest.mark.parametrize(
+    ("gaps", "words"),
+    [
+        ((-3, 0, 3), "m beats c, cannot be told apart from b, but loses to a (-3.0 AUC points against a, 95%"),
+        ((0, 3, 3), "m beats b and c, but cannot be told apart from a ("),
+        ((0, 0, 0), "m cannot be told apart from the baselines ("),
+        ((-3, -3, -3), "m loses to every baseline ("),
+    ],
+)
+def test_the_verdict_claims_only_what_the_intervals_show(gaps, words):
+    estimates = [{"value": gap / 100, "low": (gap - 1) / 100, "high": (gap + 1) / 100} for gap in gaps]
+    assert verdict("m", dict(zip("abc", estimates, strict=True)), "a").startswith(words)
+
+
+def test_every_terminal_table_names_the_modes(newsroom, sharp):
+    log = replace(newsroom.dev, notes=("Two rows were repeated.",))
+    report = build_report(
+        log, [Scored("live", sharp, "replayed clicks"), Scored("live", -sharp, "no clicks")], name="D"
+    )
+    head, *tables, simulated, note, last = format_table(report).split("\n\n")
+    assert head.startswith("D: 200 impressions")
+    assert [("(replayed clicks)" in table, "(no clicks)" in table) for table in tables] == [(True, True)] * 4
+    assert f"{100 * report['auc']:.1f}" in tables[-1]
+    assert "#2" not in "".join(tables)
+    assert "simulated" in simulated
+    assert note == "Note: Two rows were repeated."
+    assert last.split() == report["verdict"].split()
+
+
+def test_refusals(newsroom, sharp):
+    with pytest.raises(KerasrecError, match="no labels"):
+        build_report(replace(newsroom.dev, clicked=None), [Scored("m", sharp)])
+    with pytest.raises(KerasrecError, match="at least one model"):
+        build_report(newsroom.dev, [])
