@@ -57,9 +57,8 @@ def _write(model: "Ranker", folder: Path) -> None:
     model = _in_single_precision(model)
     model.save_assets(str(folder))
     try:
-        with graphs.plain_loops():
-            formats.write(model, folder)
-            differences = check.differences(model, {name: load(folder) for name, load in formats.RUNTIMES.items()})
+        formats.write(model, folder)
+        differences = check.differences(model, {name: load(folder) for name, load in formats.RUNTIMES.items()})
     except (KerasrecError, OSError):
         raise
     except Exception as error:  # TensorFlow, tf2onnx and onnxruntime share no base class

@@ -4,14 +4,11 @@ Each function makes the simplest packs there are, one per article or per reader,
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
-from unittest import mock
 
 import tensorflow as tf
 from keras import ops
 
-from kerasrec import backend
 from kerasrec.backend import Tensor
 from kerasrec.layers import packed
 from kerasrec.models.ranker import Ranker
@@ -49,7 +46,7 @@ def signatures(model: Ranker) -> dict[str, Signature]:
 
 
 def trace(model: Ranker) -> dict[str, Any]:
-    """Both graphs as concrete functions. Call it within `plain_loops`."""
+    """Both graphs as concrete functions."""
 
     def traced(name: str, compute: Callable[[Ranker, Tensors], Tensor]) -> Any:
         inputs = signatures(model)[name]
@@ -64,15 +61,6 @@ def trace(model: Ranker) -> dict[str, Any]:
         return tf.function(graph, specs, autograph=False).get_concrete_function()
 
     return {"news_encoder": traced("news_encoder", _encode), "scorer": traced("scorer", _score)}
-
-
-def plain_loops() -> AbstractContextManager[Any]:
-    """Makes recurrent layers use `tf.scan`. Keras's loop needs a fixed length, and ONNX cannot express its state."""
-
-    def scan(step: Callable[..., tuple[Tensor, ...]], states: list[Tensor], inputs: list[Tensor]) -> list[Tensor]:
-        return tf.scan(lambda before, now: list(step(*before, *now)), list(inputs), list(states))
-
-    return mock.patch.object(backend, "scan", scan)
 
 
 def _encode(model: Ranker, inputs: Tensors) -> Tensor:

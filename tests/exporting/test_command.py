@@ -1,6 +1,7 @@
 """The command, the manual's example, and what a failed export leaves behind."""
 
 import json
+import logging
 import re
 import subprocess
 import sys
@@ -25,6 +26,12 @@ def model():
     return scrambled(tiny("lstur_ini"))
 
 
+@pytest.fixture(autouse=True)
+def restored_logger(monkeypatch):
+    for attribute in "handlers", "propagate":  # the command sets these
+        monkeypatch.setattr(logging.getLogger("kerasrec"), attribute, getattr(logging.getLogger("kerasrec"), attribute))
+
+
 def python(code, folder):
     result = subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
@@ -45,6 +52,13 @@ def test_the_manuals_example_runs_without_keras_on_an_export_from_another_backen
     np.testing.assert_allclose(scores, kerasrec.score(model, make_log(articles, [("U1", "ab", "cde")])), atol=1e-4)
 
 
+@on_tensorflow
+def test_json_lists_only_the_inputs_that_the_model_reads(tmp_path, capsys):
+    scrambled(tiny("lstur_con", short_term=False)).save(tmp_path / "model.keras")
+    assert main(["export", f"--model={tmp_path}/model.keras", f"--output={tmp_path}/new/export", "--json"]) == 0
+    assert list(json.loads(capsys.readouterr().out)["inputs"]["scorer"]) == ["candidates", "user"]
+
+
 def test_help_imports_no_framework(tmp_path):
     code = "import sys; from kerasrec.cli.main import main; main(['export', '--help']); print(*sys.modules)"
     *shown, modules = python(code, tmp_path)
@@ -54,7 +68,6 @@ def test_help_imports_no_framework(tmp_path):
 
 def test_a_missing_extra_names_the_install_command(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "tf2onnx", None)
-    monkeypatch.setattr("logging.Logger.manager.loggerDict", {})  # the command sets up its logger
     assert main(["export", "--model=model.keras"]) == 1
     assert 'needs tf2onnx. In a clone of kerasrec, run: pip install ".[onnx]"' in capsys.readouterr().err
 
