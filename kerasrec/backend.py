@@ -4,9 +4,11 @@ import ctypes
 import importlib.util
 import os
 import platform
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,20 @@ def select(name: str | None = None) -> str:
         raise KerasrecError(f"The {name} backend is not installed. Install it with: pip install {name}")
     os.environ["KERAS_BACKEND"] = name
     return name
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Hides the lines that TensorFlow writes to standard error from C++ while it is being imported."""
+    sys.stderr.flush()
+    standard_error = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
 
 
 def current() -> str:

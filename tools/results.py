@@ -52,7 +52,7 @@ def main(_: Sequence[str]) -> None:
         for ranker in sorted(
             (ranker for each in reports for ranker in each["rankers"]), key=lambda r: not r["baseline"]
         ):
-            runs[ranker["name"] + (f" ({ranker['mode']})" if ranker["mode"] else "")].append(ranker)
+            runs[ranker["label"]].append(ranker)
         for name, rankers in runs.items():
             print(f"| {data.name} | {name} | {cells(rankers)} |")
 

@@ -24,3 +24,10 @@ def mentioned_articles(impressions: Impressions) -> np.ndarray:
     for part in chunks(impressions):
         mentioned[part.histories.flat()] = mentioned[part.candidates.flat()] = True
     return np.flatnonzero(mentioned[:-1])
+
+
+def times_shown(impressions: Impressions) -> np.ndarray:
+    """How many candidate lists hold each article."""
+    bins = len(impressions.articles) + 1  # the first takes `UNKNOWN`
+    counts = (np.bincount(part.candidates.flat() + 1, minlength=bins) for part in chunks(impressions))
+    return sum(counts, np.zeros(bins, int))[1:]

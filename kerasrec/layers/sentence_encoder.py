@@ -34,5 +34,5 @@ class SentenceEncoder(keras.layers.Layer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        pretrained.register_layers()
+        pretrained.keras_nlp()
         return cls(**{**config, "backbone": keras.saving.deserialize_keras_object(config["backbone"])})

@@ -119,7 +119,7 @@ def _resolve(defaults: Mapping[str, Any], settings: Mapping[str, Any]) -> Settin
         close = difflib.get_close_matches(unknown, names, n=1)
         raise KerasrecError(f"There is no setting {unknown}." + "".join(f" Did you mean {name}?" for name in close))
     if settings.get("projection"):  # made for a warm start, which large steps would undo
-        defaults = {"learning_rate": 2e-4, **defaults}
+        defaults = {"learning_rate": 4e-4, **defaults}
     if settings.get("backbone"):
         # Fine-tuning needs far smaller steps than the other encoders, and far more memory for each article.
         tuning = {} if settings.get("freeze_news", True) else {"learning_rate": 2e-5, "batch_size": 32}

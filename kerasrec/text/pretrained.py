@@ -4,8 +4,10 @@ import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING
 
+from kerasrec import backend
 from kerasrec.errors import KerasrecError
 from kerasrec.text.tokenizer import JsonTokenizer, PresetTokenizer, Tokenizer
 
@@ -47,11 +49,10 @@ def preset_name(name: str) -> str:
 def load(name: str) -> tuple["keras.Model", Tokenizer]:
     """From token ids to their states, and the tokenizer, of a keras-nlp preset, a Hugging Face model or a folder."""
     import keras
-    import keras_nlp
 
     name = preset_name(name)
     try:
-        backbone, tokenizer = keras_nlp.models.Backbone.from_preset(name), _tokenizer(name)
+        backbone, tokenizer = keras_nlp().models.Backbone.from_preset(name), _tokenizer(name)
     except Exception as error:  # the hubs' clients share no base class
         cause = str(error).strip().splitlines()[:1]
         raise KerasrecError(
@@ -65,15 +66,16 @@ def load(name: str) -> tuple["keras.Model", Tokenizer]:
     return backbone, tokenizer
 
 
-def register_layers() -> None:
-    """Lets Keras find a saved backbone's layers."""
-    import keras_nlp  # noqa: F401
+def keras_nlp() -> ModuleType:
+    """Imports keras-nlp, which also lets Keras find a saved backbone's layers."""
+    with backend.silenced():
+        import keras_nlp
+    return keras_nlp
 
 
 def _tokenizer(name: str) -> Tokenizer:
     """A Hugging Face model's own `tokenizer.json` comes first: keras-nlp's conversion loses accents or fails."""
     import huggingface_hub
-    import keras_nlp
 
     folder = Path(name)
     if name.startswith("hf://"):
@@ -82,7 +84,9 @@ def _tokenizer(name: str) -> Tokenizer:
         if _is_transformers(folder):
             folder = Path(huggingface_hub.hf_hub_download(repository, JsonTokenizer.FILE)).parent
     own_file = _is_transformers(folder) and (folder / JsonTokenizer.FILE).exists()
-    return JsonTokenizer.load(folder) if own_file else PresetTokenizer(keras_nlp.tokenizers.Tokenizer.from_preset(name))
+    return (
+        JsonTokenizer.load(folder) if own_file else PresetTokenizer(keras_nlp().tokenizers.Tokenizer.from_preset(name))
+    )
 
 
 def _is_transformers(folder: Path) -> bool:

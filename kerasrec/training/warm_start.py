@@ -8,7 +8,7 @@ import numpy as np
 
 from kerasrec.batching.groups import single_articles
 from kerasrec.batching.lexicon import Catalogue
-from kerasrec.batching.logs import latest_clicks, mentioned_articles
+from kerasrec.batching.logs import latest_clicks, mentioned_articles, times_shown
 from kerasrec.batching.packer import Packer
 from kerasrec.data.tables import Impressions
 from kerasrec.errors import KerasrecError
@@ -24,7 +24,7 @@ log = logging.getLogger("kerasrec")
 WARM_PROJECTION = 256
 """The projection that the command gives a model for its warm start."""
 
-_CATEGORY_WEIGHT = 0.3
+_CATEGORY_WEIGHT = 0.4
 _ARTICLES_PER_STEP = 128
 _PASSES = 3
 _LEAST_STEPS = 150  # a small catalogue gets more passes
@@ -54,40 +54,42 @@ def warm_start(
     catalogue, titles = model.lexicon.catalogue(train.articles), train.articles.titles[rows]
     name = pretrained.choose(settings.backbone or text_model, titles)
     log.info(f"Warm start from {name}")
+    shown = times_shown(train)[rows] + 1e-3
     if settings.backbone:
-        _project_backbone(model, catalogue, rng.permutation(rows)[:_SAMPLE], progress)
+        sample = rng.permutation(len(rows))[:_SAMPLE]
+        _project_backbone(model, catalogue, rows[sample], shown[sample], progress)
     else:
         teacher = Teacher(name, progress)
         if isinstance(model.lexicon.tokenizer, JsonTokenizer) and not settings.word_vectors:
             _set_word_vectors(model, teacher.vectors(model.lexicon.tokenizer.words))
         targets = np.zeros((catalogue.size, settings.projection), np.float32)
         categories = catalogue.labels["category"][rows] if "category" in model.news_encoder.input else 0 * rows
-        targets[rows] = _targets(teacher.vectors(titles), categories, settings.projection)
+        targets[rows] = _targets(teacher.vectors(titles), categories, shown, settings.projection)
         _imitate(model, catalogue, rows, targets, rng, progress)
     _start_as_mean(model)
     return name
 
 
-def _principal_axes(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The mean, and `count` axes of most variance. Axes past the vectors' own width are zero.
+def _principal_axes(vectors: np.ndarray, count: int, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted mean, and `count` axes of most variance around it. Axes past the vectors' own width are zero.
 
     Sentence vectors share a large common part. Left in, it makes the mean of any history favour the same bland titles.
     """
-    mean = vectors.mean(axis=0)
+    mean = np.average(vectors, axis=0, weights=weights).astype(np.float32)
     axes = np.linalg.eigh(((vectors - mean).T @ (vectors - mean)).astype(np.float64))[1][:, ::-1]
     return mean, (axes @ np.eye(len(axes), count)).astype(np.float32)
 
 
-def _reduced(vectors: np.ndarray, width: int) -> np.ndarray:
-    mean, axes = _principal_axes(vectors, width)
+def _reduced(vectors: np.ndarray, width: int, weights: np.ndarray | None = None) -> np.ndarray:
+    mean, axes = _principal_axes(vectors, width, weights)
     return keras.utils.normalize((vectors - mean) @ axes)
 
 
-def _targets(titles: np.ndarray, categories: np.ndarray, width: int) -> np.ndarray:
-    """The teacher's vectors, moved so that articles of one category are a little more alike."""
+def _targets(titles: np.ndarray, categories: np.ndarray, shown: np.ndarray, width: int) -> np.ndarray:
+    """The teacher's vectors around the typical candidate, with articles of one category made a little more alike."""
     frequent = np.argsort(-np.bincount(categories), kind="stable")[:width]
     marks = _CATEGORY_WEIGHT * (categories[:, None] == frequent).astype(np.float32)
-    return _reduced(np.hstack([keras.utils.normalize(titles - titles.mean(axis=0)), marks]), width)
+    return _reduced(np.hstack([_reduced(titles, titles.shape[1], shown), marks]), width, shown)
 
 
 def _set_word_vectors(model: Ranker, vectors: np.ndarray) -> None:
@@ -97,10 +99,10 @@ def _set_word_vectors(model: Ranker, vectors: np.ndarray) -> None:
     table.set_weights([vectors])
 
 
-def _project_backbone(model: Ranker, catalogue: Catalogue, rows: np.ndarray, progress: bool) -> None:
+def _project_backbone(model: Ranker, catalogue: Catalogue, rows: np.ndarray, shown: np.ndarray, progress: bool) -> None:
     projection = model.news_encoder.get_layer("news_projection")
     vectors = encode(keras.Model(model.news_encoder.input, projection.input), catalogue, rows, progress)[rows]
-    mean, axes = _principal_axes(vectors, projection.units)
+    mean, axes = _principal_axes(vectors, projection.units, shown)
     projection.set_weights([axes, -mean @ axes])
 
 

@@ -65,6 +65,6 @@ def naml(train: Impressions, **settings: Any) -> Ranker:
 @_builder
 def live_ranker(train: Impressions, **settings: Any) -> Ranker:
     """Text encoders joined with point-in-time signals, ranking an impression as a list. Counts `train`'s events."""
-    defaults = {"learning_rate": 3e-3, "clicks_per_history": 1}
+    defaults = {"learning_rate": 2e-3, "batch_size": 64, "clicks_per_history": 1}
     encoders = news_encoders.title_cnn, user_encoders.history_attention
     return ranker(train, *encoders, live=True, name="live_ranker", defaults=defaults, **settings)
