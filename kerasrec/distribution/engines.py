@@ -59,6 +59,20 @@ class JaxReplicas(Replicas):
     def _scope(self) -> AbstractContextManager[Any]:
         return self._distribution.scope()
 
+    def _connect(self, twin: keras.Model) -> None:
+        import jax
+
+        # The layers index the rows of all packs as one table, for which XLA would send every activation to every
+        # device. Mapped over the packs, each index visibly stays in its own.
+        call = twin.call
+
+        def by_pack(inputs: dict[str, Tensor], **options: Any) -> Tensor:
+            return jax.vmap(lambda pack: call(pack, **options))(jax.tree.map(lambda array: array[:, None], inputs))[
+                :, 0
+            ]
+
+        twin.call = by_pack
+
     def _fit(self, twin: keras.Model, dataset: Any, **options: Any) -> None:
         with self._scope():
             twin.fit(dataset, **options)
