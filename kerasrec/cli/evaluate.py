@@ -32,6 +32,6 @@ def run(flags: Flags) -> str:
     from kerasrec.report import format_table
 
     earlier = None if data.train is impressions else data.train
-    entries = [entry for name in options.model for entry in scored(name, kerasrec.load(name), impressions, earlier)]
+    entries = [entry for name in options.model for entry in scored(name, kerasrec.load(name), impressions)]
     report = report_on(entries, impressions, earlier, data.name, None if data.single else options.split, options.output)
     return (as_json if flags.read(Format).json else format_table)(report)

@@ -5,26 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from kerasrec.batching.logs import mentioned_articles
-from kerasrec.data.tables import UNKNOWN, Impressions
+from kerasrec.data.tables import Impressions
 from kerasrec.evaluation.scoring import MODES, score
 from kerasrec.models.ranker import Ranker
 from kerasrec.report import Scored, build_report, example_rankings, write_report
 
 
-def scored(name: str, model: Ranker, impressions: Impressions, earlier: Impressions | None) -> list[Scored]:
-    """A report's entries for a model: one, or one for each mode if it reads signals. `earlier` is its training log."""
-    users = articles = None
-    if earlier:
-        users = earlier.user_ids[np.setdiff1d(earlier.users, [UNKNOWN])]
-        articles = earlier.articles.ids[mentioned_articles(earlier)]
-    elif "user" in model.lexicon.tables:
-        users = model.lexicon.tables["user"].to_numpy()
+def scored(name: str, model: Ranker, impressions: Impressions, earlier: object = None) -> list[Scored]:
+    """A report's entries for a model: one, or one for each mode if it reads signals."""
     modes: dict[bool, Any] = MODES if model.signals else {True: None}
     return [
-        Scored(name, score(model, impressions, replay_clicks=clicks, progress=True), mode, users, articles)
+        Scored(name, score(model, impressions, replay_clicks=clicks, progress=True), mode)
         for clicks, mode in modes.items()
     ]
 

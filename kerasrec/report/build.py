@@ -31,14 +31,14 @@ def build_report(
     k: int = 5,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """Compares `models` with each other and with three baselines. `docs/report.md` lists the keys of the result.
+    """Compares `models` with each other and with the baselines. `docs/report.md` lists the keys of the result.
 
     The result holds no title and no id of an article or a reader.
 
     Args:
         impressions: The labelled log that the models scored.
         models: At least one. The top level of the result holds the metrics of the first.
-        earlier: The log before this one, from which the popularity baseline starts counting.
+        earlier: The log before this one, from which the baselines start counting and by which "seen" is judged.
         name: What to call the data set.
         split: What to call this part of it.
         k: The length of the lists whose diversity, coverage and novelty are measured.
@@ -84,9 +84,9 @@ def build_report(
             for first, second in [*((model, best) for model in models), *combinations(models, 2)]
         ],
         "slices": [
-            {"group": part.group, "name": part.name, "training_of": part.training_of, "impressions": size}
+            {"group": part.group, "name": part.name, "impressions": size}
             | {"auc": {key: estimate(bootstrap.means(row["auc"], part.members)) for key, row in measured.items()}}
-            for part in slices(impressions, models)
+            for part in slices(impressions, earlier)
             if (size := int((part.members & scored).sum()))
         ],
         "k": k,
@@ -98,7 +98,7 @@ def _baselines(impressions: Impressions, earlier: Impressions | None) -> list[Sc
     # Metrics average over the orders of tied candidates, so equal scores give a random order's exact expectation.
     equal = np.broadcast_to(np.float32(0), impressions.candidates.lengths.sum())
     return [
-        Scored("popularity", popularity(impressions, earlier), "replayed clicks"),
+        *(Scored(name, scores, "replayed clicks") for name, scores in popularity(impressions, earlier).items()),
         Scored("category affinity", category_affinity(impressions)),
         Scored("random", equal),
     ]

@@ -15,10 +15,6 @@ class Scored:
     """One per candidate, in the order of `impressions.candidates.flat()`."""
     mode: str | None = None
     """`replayed clicks` or `no clicks`, for a ranker that can read the clicks of the log that it ranks."""
-    seen_users: Sequence[str] | np.ndarray | None = None
-    """The ids of the readers in its training data."""
-    seen_articles: Sequence[str] | np.ndarray | None = None
-    """The ids of the articles in its training data."""
     history: Mapping[str, Sequence[float]] | None = None
     """Keras's `History.history`: `loss`, `val_auc` and so on, with a value per epoch."""
     best_epoch: int | None = None

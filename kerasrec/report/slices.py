@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerasrec.data.tables import Impressions
+from kerasrec.batching.logs import mentioned_articles
+from kerasrec.data.tables import UNKNOWN, Impressions
 from kerasrec.evaluation.metrics import blocks
-from kerasrec.report.scored import Scored
 
 HISTORY_LENGTHS = {"none": (0, 0), "1 to 9": (1, 9), "10 to 49": (10, 49), "50 or more": (50, np.inf)}
 
@@ -19,30 +19,22 @@ class Slice(NamedTuple):
     name: str
     members: np.ndarray
     """A boolean per impression."""
-    training_of: str | None = None
-    """The model whose training decides what counts as seen."""
 
 
-def slices(impressions: Impressions, models: Sequence[Scored]) -> Iterator[Slice]:
-    """Slices by reader, history length and clicked article.
-
-    All rankers must be compared on the same impressions, so "seen" refers to the first model that knows what it saw.
-    """
-    for model in models:
-        if model.seen_users is not None:
-            seen = _among(impressions.user_ids, model.seen_users)[impressions.users]
-            yield Slice("reader", "seen in training", seen, model.name)
-            yield Slice("reader", "unseen", ~seen, model.name)
-            break
+def slices(impressions: Impressions, earlier: Impressions | None) -> Iterator[Slice]:
+    """Slices by history length, and by whether the `earlier` log holds the reader or the clicked article."""
+    if earlier:
+        seen = _among(impressions.user_ids, earlier.user_ids[np.setdiff1d(earlier.users, [UNKNOWN])])[impressions.users]
+        yield Slice("reader", "seen in the train split", seen)
+        yield Slice("reader", "unseen", ~seen)
     lengths = impressions.histories.lengths
     for name, (least, most) in HISTORY_LENGTHS.items():
         yield Slice("history", name, (least <= lengths) & (lengths <= most))
-    for model in models:
-        if model.seen_articles is not None:
-            seen = _clicked_any(impressions, _among(impressions.articles.ids, model.seen_articles))
-            yield Slice("clicked article", "seen in training", seen, model.name)
-            yield Slice("clicked article", "new", ~seen, model.name)
-            break
+    if earlier:
+        known = _among(impressions.articles.ids, earlier.articles.ids[mentioned_articles(earlier)])
+        seen = _clicked_any(impressions, known)
+        yield Slice("clicked article", "seen in the train split", seen)
+        yield Slice("clicked article", "new", ~seen)
 
 
 def _among(ids: np.ndarray, known: Sequence[str] | np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Two rankers that need no training. Each gives one score per candidate, in the order of `candidates.flat()`."""
+"""Rankers that need no training. Each gives one score per candidate, in the order of `candidates.flat()`."""
 
 import numpy as np
 
@@ -10,16 +10,17 @@ PART = 50_000
 """Impressions handled at once, which bounds the temporary arrays."""
 
 
-def popularity(impressions: Impressions, earlier: Impressions | None = None) -> np.ndarray:
-    """The article's clicks with a half-life of six hours, or its views if the log has no labels.
+def popularity(impressions: Impressions, earlier: Impressions | None = None) -> dict[str, np.ndarray]:
+    """`popularity`, the article's clicks with a half-life of six hours, and its smoothed `click rate` with one of 48.
 
     Counts are point-in-time, with the default feedback delay. They start from the part of `earlier` that is strictly
     before `impressions`.
     """
-    state, clicks = SignalState(), impressions.clicked is not None
+    state = SignalState()
     if earlier is not None and len(impressions):
         state.observe(earlier.take(np.flatnonzero(earlier.times < impressions.times.min())))
-    return state.replay(impressions, clicks, names=["clicks_6h" if clicks else "views_6h"])[:, 0]
+    clicks, rate = state.replay(impressions, clicks=True, names=["clicks_6h", "click_rate_48h"]).T
+    return {"popularity": clicks, "click rate": rate}
 
 
 def category_affinity(impressions: Impressions) -> np.ndarray:

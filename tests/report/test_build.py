@@ -17,7 +17,7 @@ def test_models_and_baselines_are_measured_alike(newsroom, sharp):
     report = build_report(log, [Scored("sharp", sharp), Scored("blunt", -sharp)], newsroom.train)
     assert report.items() >= ranking_metrics(sharp, log.labels).items()
     assert json.loads(json.dumps(report, allow_nan=False)) == report
-    scores = [sharp, -sharp, popularity(log, newsroom.train), category_affinity(log), 0 * sharp]
+    scores = [sharp, -sharp, *popularity(log, newsroom.train).values(), category_affinity(log), 0 * sharp]
     for row, expected in zip(report["rankers"], (ranking_metrics(each, log.labels) for each in scores), strict=True):
         for metric in METRICS:
             assert row[metric]["low"] <= row[metric]["value"] <= row[metric]["high"]
@@ -36,13 +36,14 @@ def test_differences_are_paired_and_namesakes_are_numbered(newsroom, sharp):
 
 def test_slices_hold_the_impressions_that_they_name(newsroom, sharp):
     log = replace(newsroom.dev, users=np.where(np.arange(len(newsroom.dev)) < 9, UNKNOWN, newsroom.dev.users))
-    trained = Scored("trained", sharp, seen_users=log.user_ids[70:], seen_articles=log.articles.ids[:280])
-    report = build_report(log, [Scored("preset", -sharp), trained])
+    earlier = newsroom.train.take(slice(40))
+    report = build_report(log, [Scored("preset", -sharp), Scored("trained", sharp)], earlier)
+    known = {*earlier.histories.flat(), *earlier.candidates.flat()}
     found = {(row["group"], row["name"]): row for row in report["slices"]}
-    new = np.array([log.candidates[row][log.labels[row]].min() >= 280 for row in range(len(log))])
+    new = np.array([known.isdisjoint(log.candidates[row][log.labels[row]]) for row in range(len(log))])
     for key, members in {
-        ("reader", "seen in training"): log.users >= 70,
-        ("reader", "unseen"): log.users < 70,
+        ("reader", "seen in the train split"): np.isin(log.users, earlier.users),
+        ("reader", "unseen"): ~np.isin(log.users, earlier.users),
         ("history", "10 to 49"): np.isin(log.histories.lengths, range(10, 50)),
         ("clicked article", "new"): new,
     }.items():
@@ -50,7 +51,6 @@ def test_slices_hold_the_impressions_that_they_name(newsroom, sharp):
         assert found[key]["impressions"] == expected["impressions"]
         assert found[key]["auc"]["trained"]["value"] == pytest.approx(expected["auc"])
     assert sum(row["impressions"] for row in report["slices"]) == 3 * report["impressions"]
-    assert found["reader", "unseen"]["training_of"] == "trained"
 
 
 @pytest.mark.parametrize(

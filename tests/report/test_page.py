@@ -32,7 +32,7 @@ def test_titles_and_ids_stay_text_and_stay_out_of_the_json(tmp_path, newsroom, s
     log, articles = newsroom.dev, newsroom.dev.articles
     articles = replace(articles, titles=MARKUP + "title" + articles.titles, categories=MARKUP + articles.categories)
     log = replace(log, articles=articles, ids=MARKUP + "id" + log.ids, notes=(MARKUP + "note",))
-    model = Scored(MARKUP + "model", sharp, seen_users=["U1"], history={"loss": [1.0]})
+    model = Scored(MARKUP + "model", sharp, history={"loss": [1.0]})
     page = Page(tmp_path, log, model, name=MARKUP + "data")
     assert all(MARKUP + kind in page.text for kind in ("title", "id", "note", "model", "data"))
     assert not page.tags & {"script", "img", "link"}

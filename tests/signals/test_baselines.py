@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 
 from kerasrec.data.tables import UNKNOWN
@@ -10,12 +8,11 @@ from kerasrec.signals.baselines import category_affinity, popularity
 def test_popularity_continues_from_the_strictly_earlier_events(make_log):
     log = make_log()
     earlier, later = log.split_by_time(0.3)
-    whole = SignalState().replay(log, clicks=True, names=["clicks_6h", "views_6h"])
-    clicks, views = whole[(log.times >= later.times.min())[log.candidates.owners()]].T
-    np.testing.assert_array_equal(popularity(later, earlier), clicks)
-    np.testing.assert_array_equal(popularity(later, log), clicks)
-    np.testing.assert_array_equal(popularity(replace(later, clicked=None), earlier), views)
-    assert popularity(later, None).sum() < clicks.sum()
+    whole = SignalState().replay(log, clicks=True, names=["clicks_6h", "click_rate_48h"])
+    clicks, rate = whole[(log.times >= later.times.min())[log.candidates.owners()]].T
+    np.testing.assert_equal(popularity(later, earlier), {"popularity": clicks, "click rate": rate})
+    np.testing.assert_equal(popularity(later, log), {"popularity": clicks, "click rate": rate})
+    assert popularity(later, None)["popularity"].sum() < clicks.sum()
 
 
 def test_category_affinity_is_the_share_of_the_last_50_clicks(make_log, monkeypatch):
