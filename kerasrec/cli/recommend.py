@@ -1,0 +1,86 @@
+"""`kerasrec recommend`."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+import kerasrec
+from kerasrec.cli.flags import Flags
+from kerasrec.cli.shared import Engine, Format, as_json, require, start_backend
+from kerasrec.data.options import ReadOptions
+from kerasrec.errors import KerasrecError
+from kerasrec.serving.messages import Recommendation, as_time
+from kerasrec.serving.rules import MOST_RESULTS, SHORTLIST, Rules
+from kerasrec.settings import Checked, option
+
+if TYPE_CHECKING:
+    from kerasrec.data.tables import Articles
+    from kerasrec.serving.recommender import Recommender
+
+
+@dataclass(frozen=True)
+class Setup:
+    model: str = option("", "A .keras file or a preset.")
+    articles: str = option("", "The catalogue: MIND's news.tsv, or your own table of articles.")
+    shortlist: int = option(SHORTLIST, "How many articles cne_sue and live_ranker score exactly for one list.")
+    clicks: bool = option(True, "live_ranker: use clicks. Give --noclicks if events will report views alone.")
+    negatives_drawn: bool = option(False, "live_ranker: the model was trained on a log of clicks alone.")
+
+
+@dataclass(frozen=True)
+class Options(Checked):
+    history: tuple[str, ...] = option((), "The articles that the reader clicked, oldest first, with commas between.")
+    user: str = option("", "The reader's id, if they have one.")
+    k: int = option(10, "The length of the list.", 1, MOST_RESULTS)
+    explain: bool = option(False, "Name the history's articles whose removal lowers each score most.")
+    time: str = option("", "When the list is shown, such as 2024-03-13T09:05Z. The default is now.")
+
+
+OPTIONS = (Setup, Options, Rules, Format, Engine, ReadOptions)
+
+
+def read_catalogue(flags: Flags) -> "Articles":
+    setup = flags.read(Setup)
+    require(setup.model, "model")
+    require(setup.articles, "articles")
+    return kerasrec.read_articles(setup.articles, **flags.given(ReadOptions))
+
+
+def open_recommender(flags: Flags, articles: "Articles") -> "Recommender":
+    start_backend(flags)
+    return kerasrec.Recommender(**{**flags.given(Setup), "articles": articles})
+
+
+def run(flags: Flags) -> str:
+    options = flags.read(Options)
+    history, time = _ids(options.history), as_time(options.time or None)
+    given = flags.given(Rules)
+    rules = Rules(**{**given, **{name: _ids(given.get(name, ())) for name in ("block", "pin")}})
+    articles = read_catalogue(flags)
+    known = set(articles.ids)
+    if history and known.isdisjoint(history):
+        raise KerasrecError(f"The catalogue has none of the history's articles. Its ids look like {articles.ids[0]!r}.")
+    if unknown := [name for name in (*history, *rules.block) if name not in known]:
+        logging.getLogger("kerasrec").warning(f"Not in the catalogue, so passed over: {', '.join(unknown)}.")
+    results = open_recommender(flags, articles).recommend(
+        history, options.k, user=options.user, explain=options.explain, time=time, **asdict(rules)
+    )
+    return as_json([asdict(result) for result in results]) if flags.read(Format).json else _table(results)
+
+
+def _ids(lists: Iterable[str]) -> list[str]:
+    return [name.strip() for names in lists for name in names.split(",") if name.strip()]
+
+
+def _table(results: list[Recommendation]) -> str:
+    if not results:
+        return "No article is left to recommend."
+    ids, categories = (max(len(getattr(result, name)) for result in results) for name in ("id", "category"))
+    lines = []
+    for place, result in enumerate(results, 1):
+        start = f"{place:>3}  {result.id:<{ids}}  {result.score:7.3f}  {result.category:<{categories}}  "
+        lines.append(start + result.title + " (pinned)" * result.pinned)
+        lines += [f"{'':<{len(start)}}  because you read: {reason.title or reason.id}" for reason in result.because]
+    # A title must not be able to break a line or steer the terminal.
+    return "\n".join(line.translate(dict.fromkeys([*range(32), *range(127, 160)], " ")) for line in lines)

@@ -1,0 +1,170 @@
+"""The rules and the other parts of a recommender that are plain NumPy."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import kerasrec
+from kerasrec import KerasrecError, Recommender
+from kerasrec.serving import engine
+from tests.support import article_rows, clean, make_articles, make_log, newsroom
+
+ARTICLES = newsroom().articles
+READ = list(ARTICLES.ids[:5])
+UNREAD = list(ARTICLES.ids[5:])
+
+
+@pytest.fixture
+def recommender(model):
+    return Recommender(model, ARTICLES, shortlist=16)
+
+
+def ids(results):
+    return [result.id for result in results]
+
+
+def test_a_list_is_the_top_of_the_unread_catalogue(recommender, model):
+    scores = kerasrec.score(model, make_log(ARTICLES, [("stranger", READ, UNREAD)]))
+    listed = recommender.recommend(READ, 40)
+    assert ids(listed) == [UNREAD[place] for place in np.argsort(-scores)[:40]]
+    assert [article.score for article in listed] == pytest.approx(np.sort(scores)[::-1][:40], abs=1e-4)
+    assert set(ids(recommender.recommend(READ, 1000))) == set(UNREAD)
+    assert len(recommender.recommend(READ, 1000, keep_read=True)) == len(ARTICLES)
+    assert recommender.recommend(ARTICLES.ids) == recommender.recommend_batch([]) == recommender.rank([]) == []
+
+
+def test_unknown_ids_leave_a_history_and_rank_last(recommender):
+    assert recommender.recommend(["gone", *READ]) == recommender.recommend(READ)
+    ranked = recommender.rank(["gone", *UNREAD[:2]], READ, explain=True)
+    assert (ranked[-1].id, ranked[-1].score, ranked[-1].title, ranked[-1].because) == ("gone", -np.inf, "", ())
+
+
+def test_block_and_pin(recommender):
+    plain = ids(recommender.recommend(READ, 1000))
+    listed = recommender.recommend(READ, 4, block=[plain[0], "gone"], pin=[plain[-1], READ[0], plain[1]])
+    assert ids(listed) == [plain[-1], plain[1], plain[2], plain[3]]
+    assert [article.pinned for article in listed] == [True, True, False, False]
+    assert ids(recommender.recommend(READ, 2, pin=plain[::-1], max_per_category=1)) == plain[:-3:-1]
+
+
+@pytest.mark.parametrize("cap", [1, 2])
+def test_the_cap_looks_past_the_shortlist_and_counts_pins(recommender, cap):
+    plain = recommender.recommend(READ, 1000)
+    seen, expected = Counter(), []
+    for article in [plain[-1], *plain[:-1]]:
+        seen[article.category] += 1
+        expected += [article.id] * (seen[article.category] <= cap)
+    assert ids(recommender.recommend(READ, 16, max_per_category=cap, pin=[plain[-1].id])) == expected[:16]
+
+
+def test_age_counts_back_from_the_time_of_the_list(recommender):
+    time = np.datetime64("2024-03-15")
+    recommender.add_articles([{"id": "undated", "title": "When?"}])
+    ages = (time - ARTICLES.published) / np.timedelta64(1, "h")
+    assert set(ids(recommender.recommend(k=1000, time=time))) == {*ARTICLES.ids[ages >= 0], "undated"}
+    recent = recommender.recommend(k=1000, time="2024-03-15T01:00+01:00", max_age_hours=48)
+    assert set(ids(recent)) == set(ARTICLES.ids[(ages >= 0) & (ages <= 48)]) != set()
+
+
+def test_diversity_trades_score_for_categories(model):
+    plain, varied = (Recommender(model, ARTICLES).recommend(READ, 8, diversity=amount) for amount in (0, 0.9))
+    assert varied[0] == plain[0]
+    assert len({article.category for article in plain}) < len({article.category for article in varied})
+    assert sum(article.score for article in plain) > sum(article.score for article in varied)
+
+
+def test_a_stranger_gets_the_new_and_the_much_clicked(recommender):
+    listed = recommender.recommend(k=5)
+    assert len({article.category for article in listed}) >= 4
+    assert all(recommender.published(article.id) > np.sort(ARTICLES.published)[-30] for article in listed)
+    oldest = ARTICLES.ids[ARTICLES.published.argmin()]
+    recommender.observe([{"clicked": [oldest], "time": "2030-01-01"}] * 9)
+    assert recommender.recommend(["gone"], user="stranger", time="2030-01-01")[0].id == oldest
+    assert recommender.recommend(time="2030-01-09")[0].id == listed[0].id
+
+
+def test_a_stranger_gets_an_order_without_clicks_or_times(model):
+    listed = Recommender(model, clean().articles).recommend(k=4)
+    assert len({article.score for article in listed}) == 4
+    assert len({article.category for article in listed}) >= 3
+
+
+def test_added_articles_score_as_if_they_had_always_been_there(recommender, model, monkeypatch):
+    rows = article_rows(ARTICLES)
+    grown = Recommender(model, make_articles([(rows[0][0], "A first draft", "", "", "")]))
+    for part in rows[1:2], rows[2:90], rows[90:], rows[:1]:
+        grown.add_articles(make_articles(part))
+    monkeypatch.setattr(engine, "_BULK", 10)
+    expected = {article.id: article.score for article in Recommender(model, ARTICLES).rank(UNREAD, READ)}
+    assert {article.id: article.score for article in grown.rank(UNREAD, READ)} == pytest.approx(expected, abs=1e-4)
+    assert article_rows(grown.articles) == rows
+
+
+def test_similar_finds_a_copy(recommender):
+    name, *rest = article_rows(ARTICLES)[7]
+    recommender.add_articles(
+        [dict(zip(["id", "title", "abstract", "category", "subcategory"], [7, *rest], strict=True))]
+    )
+    first, second = recommender.similar(name, 2)
+    assert (first.id, first.score) == ("7", pytest.approx(1))
+    assert ids(recommender.similar(name, 1, block=[7])) == [second.id] != [name]
+
+
+def test_threads_share_a_recommender_while_articles_arrive(recommender):
+    expected = recommender.rank(UNREAD, READ)
+    with ThreadPoolExecutor(4) as pool:
+        additions = pool.map(lambda i: recommender.add_articles([{"id": i, "title": "New"}]), range(60), chunksize=1)
+        assert all(ranked == expected for ranked in pool.map(lambda _: recommender.rank(UNREAD, READ), range(30)))
+        assert len(list(additions)) == len(recommender) - len(ARTICLES)
+
+
+@pytest.mark.parametrize("name", ["model", "live_model"])
+def test_a_forgotten_reader_is_a_stranger(request, name):
+    recommender, train = Recommender(request.getfixturevalue(name), ARTICLES), newsroom().train
+    user, asked = train.user_ids[train.users[train.times.argmax()]], {"time": train.times.max() + 60_000_000}
+    anonymous = recommender.rank(UNREAD, READ, **asked)
+    assert recommender.rank(UNREAD, READ, user=user, **asked) != anonymous
+    recommender.forget(user)
+    assert recommender.rank(UNREAD, READ, user=user, **asked) == anonymous
+
+
+def test_live_ranker_counts_late_events_and_later_clicks(live_model):
+    until = live_model.signals.until
+    together, apart = (Recommender(live_model, ARTICLES) for _ in range(2))
+    before = together.rank(UNREAD[:4], READ, time="2030-01-01T00:05")
+    event = {"shown": UNREAD[:4], "time": "2030-01-01"}
+    together.observe([{**event, "clicked": UNREAD[:1]}])
+    apart.observe([event])
+    apart.observe([{"clicked": UNREAD[:1], "time": "2020-01-01"}])
+    after = [recommender.rank(UNREAD[:4], READ, time="2030-01-01T00:05") for recommender in (together, apart)]
+    assert before != after[0] == after[1]
+    assert live_model.signals.until == until
+
+
+def test_bad_input_is_refused_and_changes_nothing(model, live_model):
+    recommender = Recommender(model, clean().articles)
+    before = recommender.recommend()
+    calls = {
+        "list of article ids": lambda: recommender.recommend("N1,N2"),
+        "text or a whole number": lambda: recommender.rank([1.0]),
+        "k must be": lambda: recommender.recommend(k=0),
+        "no field 'blok'": lambda: recommender.recommend(blok=["N1"]),
+        "blocked and pinned": lambda: recommender.recommend(block=["N1"], pin=["N1"]),
+        "Cannot pin 'gone'": lambda: recommender.recommend(pin=["N1", "gone"]),
+        "between 0 and 1": lambda: recommender.recommend(diversity=float("nan")),
+        "whole number, not 1.5": lambda: recommender.recommend(max_per_category=1.5),
+        "no article has one": lambda: recommender.recommend(max_age_hours=1),
+        "not a time": lambda: recommender.recommend(time="yesterday"),
+        "no article 'gone'": lambda: recommender.similar("gone"),
+        "no column for title": lambda: recommender.add_articles([{"id": "A"}]),
+        "other content": lambda: recommender.add_articles([{"id": "A", "title": "1"}, {"id": "A", "title": "2"}]),
+        "not shown": lambda: recommender.observe([{"clicked": ["N5"]}, {"shown": ["N1"], "clicked": ["N2"]}]),
+        "up to 2,048": lambda: Recommender(live_model, ARTICLES).rank(UNREAD * 15),
+        "model of kerasrec": lambda: Recommender(model.scorer, ARTICLES),
+    }
+    for message, call in calls.items():
+        with pytest.raises(KerasrecError, match=message):
+            call()
+    assert (len(recommender), recommender.recommend()) == (12, before)

@@ -1,0 +1,98 @@
+"""What a recommender promises for every model, on every backend."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import kerasrec
+from kerasrec import backend
+from kerasrec.settings import MODELS
+from kerasrec.signals import counters, history, visits
+from tests.support import awkward, scrambled, tiny
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def recommender(request):
+    return kerasrec.Recommender(scrambled(tiny(request.param)), awkward().articles, shortlist=32)
+
+
+def requests(log):
+    """Each impression as `rank` takes it."""
+    ids = log.articles.ids
+    for i, time in enumerate(log.times):
+        reader = {"history": ids[log.histories[i]], "user": log.user_ids[log.users[i]]}
+        yield {**reader, "candidates": ids[log.candidates[i]], "time": time}
+
+
+def scores(recommender, request):
+    ranked = {article.id: article.score for article in recommender.rank(**request)}
+    return [ranked[name] for name in request["candidates"]]
+
+
+def test_rank_gives_the_scores_that_evaluation_uses(recommender):
+    log = awkward()
+    log = replace(log, times=log.times + np.arange(len(log)) * np.timedelta64(7, "m"))  # around the feedback delay
+    served = []
+    for request, labels in zip(requests(log), map(log.labels.__getitem__, range(len(log))), strict=True):
+        served += scores(recommender, request)
+        shown = request.pop("candidates")
+        recommender.observe([{**request, "shown": shown, "clicked": shown[labels]}])
+    np.testing.assert_allclose(served, kerasrec.score(recommender.model, log), rtol=1e-4, atol=1e-4)
+
+
+def test_a_list_and_its_reasons_agree_with_rank(recommender):
+    read = ["N1", "N3", "N9", "N6"]
+    unread = {"candidates": [name for name in recommender.articles.ids if name not in read], "user": "U1"}
+    listed = recommender.recommend(read, 3, user="U1", explain=True)
+    ranked = recommender.rank(**unread, history=read)[:3]
+    assert [article.score for article in listed] == pytest.approx([article.score for article in ranked], abs=1e-4)
+    assert recommender.shortlist_recall([{"history": read}], 3) == 1
+
+    without = {name: recommender.rank(**unread, history=[i for i in read if i != name]) for name in read}
+    assert any(article.because for article in listed)
+    for article in listed:
+        drops = {name: article.score - next(a.score for a in without[name] if a.id == article.id) for name in read}
+        expected = {name: drops[name] for name in sorted(read, key=drops.get, reverse=True)[:3] if drops[name] > 1e-5}
+        assert {reason.id: reason.drop for reason in article.because} == pytest.approx(expected, abs=1e-3)
+
+
+def test_no_request_compiles(recommender, monkeypatch):
+    compiled, shapes, predict = [], set(), backend.predict
+    parts = recommender.model.news_encoder, recommender.model.user_encoder, recommender.model.scorer
+
+    def counts():
+        traces = [getattr(part.predict_function, "experimental_get_tracing_count", int)() for part in parts]
+        loops = counters._count, counters._read, history._shares, visits._recall
+        return len(compiled), traces, [len(loop.signatures) for loop in loops]
+
+    def noting(part, inputs):
+        shapes.add((part.name, *(array.shape for array in inputs.values())))
+        return predict(part, inputs)
+
+    def listener(event, *_, **__):
+        compiled.extend([event] * ("compile" in event))
+
+    monkeypatch.setattr(backend, "predict", noting)
+    if backend.current() == "jax":
+        import jax.monitoring
+
+        jax.monitoring.register_event_duration_secs_listener(listener)
+    try:
+        before = counts()
+        rows = [{"id": i, "title": "storm " * i, "abstract": "club " * 9 * i, "category": i % 9} for i in range(1, 41)]
+        recommender.add_articles(rows[:1])
+        recommender.add_articles(rows)
+        everything = list(recommender.articles.ids)
+        recommender.observe([{"shown": everything, "user": "U1"}, {"clicked": ["N1"]}])
+        for read in [], ["N1"], everything[:17]:
+            assert len(recommender.rank(everything * 2, read * 4)) == 110
+            assert len(recommender.recommend(read, 36, keep_read=True, explain=len(read) < 2)) == 36
+        batch = recommender.recommend_batch([{"history": everything[i : 3 * i]} for i in range(17)], 2)
+        alone = recommender.recommend(everything[5:15], 2)
+        assert [article.score for article in batch[5]] == pytest.approx([article.score for article in alone], abs=1e-4)
+        assert counts() == before
+        assert len(shapes) <= 5
+    finally:
+        if backend.current() == "jax":
+            jax.monitoring.unregister_event_duration_listener(listener)
