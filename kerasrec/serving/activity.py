@@ -115,5 +115,5 @@ class Activity:
     def rehearse(self) -> None:
         """Has Numba compile the state's loops now, on a state that is thrown away."""
         scratch = Activity(SignalState(), self._shelf, self._clicks, self._negatives_drawn)
-        scratch.observe([Event(user="reader", shown=self._shelf.articles.ids[:1])])
+        scratch.observe([Event(user="reader", shown=[self._shelf.articles.ids[0]])])
         scratch.heat(scratch.clock(None))

@@ -3,7 +3,7 @@
 import math
 from dataclasses import fields
 from datetime import datetime
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AllowInfNan, BaseModel, ConfigDict, Field, StrictInt, StringConstraints, create_model
 
@@ -29,7 +29,7 @@ class ReaderBody(Body):
     user: Id | None = Field(None, description="Leave this out for an anonymous reader.")
 
 
-_RULE_TYPES = {tuple[str, ...]: Ids, float | None: Number | None}
+_RULE_TYPES: dict[Any, Any] = {tuple[str, ...]: Ids, float | None: Number | None}
 RulesBody = create_model(  # type: ignore[call-overload]
     "RulesBody",
     __base__=Body,
@@ -100,7 +100,7 @@ class Items(BaseModel):
 
 class Receipt(BaseModel):
     count: int = Field(description="How many articles or events were written to the store, or erased from it.")
-    unknown: list[str] = Field([], description="The events' article ids that the server does not have.")
+    unknown: list[str] = Field(default=[], description="The events' article ids that the server does not have.")
 
 
 class Health(BaseModel):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from kerasrec.data.loading import read_articles
 from kerasrec.data.tables import UNKNOWN, Articles
 from kerasrec.errors import KerasrecError
 
-ArticlesLike = Articles | str | PathLike[str] | pd.DataFrame | Sequence[Mapping[str, Any]]
+ArticlesLike: TypeAlias = Articles | str | PathLike[str] | pd.DataFrame | Sequence[Mapping[str, Any]]
 _FIELDS = [field.name for field in fields(Articles)]
 
 
@@ -23,7 +23,7 @@ def as_articles(source: ArticlesLike) -> Articles:
         if not source or not all(isinstance(row, Mapping) for row in source):
             raise KerasrecError("A list of articles must hold one or more dicts, each with an id and a title.")
         source = pd.DataFrame(list(source), dtype=object)
-    articles = source if isinstance(source, Articles) else read_articles(source)  # type: ignore[arg-type]
+    articles = source if isinstance(source, Articles) else read_articles(source)
     if not len(articles):
         raise KerasrecError("The table holds no articles.")
     return articles
