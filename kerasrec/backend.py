@@ -82,6 +82,25 @@ def reuse_compiled_code() -> None:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
+def random_state() -> list[np.ndarray]:
+    """The random state that a model's variables leave out: on torch, `Dropout` draws from torch's own generators."""
+    if current() != "torch":
+        return []
+    import torch
+
+    states = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if torch.cuda.is_available() else [])]
+    return [state.numpy() for state in states]
+
+
+def set_random_state(states: Sequence[np.ndarray]) -> None:
+    if states:
+        import torch
+
+        torch.set_rng_state(torch.tensor(states[0]))
+        if states[1:] and torch.cuda.is_available():
+            torch.cuda.set_rng_state(torch.tensor(states[1]))
+
+
 def scan(step: Callable[..., tuple[Tensor, ...]], states: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
     """Runs `states = step(*states, *inputs_at_t)` along the first axis, and returns every step's states."""
     from keras import ops

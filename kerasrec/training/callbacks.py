@@ -6,6 +6,7 @@ import time
 
 import keras
 
+from kerasrec import backend
 from kerasrec.evaluation.scoring import progress_bar
 from kerasrec.training.standing import Standing
 
@@ -13,7 +14,7 @@ log = logging.getLogger("kerasrec")
 
 
 class KeepPlace(keras.callbacks.Callback):
-    """Keeps the place in the data and the history in `standing`, also where `fit` starts in the middle of an epoch."""
+    """Keeps the run's place and history in `standing`, and picks them up where `fit` starts in the middle of a run."""
 
     def __init__(self, standing: Standing) -> None:
         super().__init__()
@@ -22,7 +23,12 @@ class KeepPlace(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch: int, logs: dict[str, float] | None = None) -> None:
         self._steps_before, self._loss_before = self.standing.step, self.standing.loss
 
+    def on_train_batch_begin(self, batch: int, logs: dict[str, float] | None = None) -> None:
+        if not batch and (self.standing.epoch or self.standing.step):
+            backend.set_random_state(self.standing.random_state)  # each `fit` draws from it as it opens the data
+
     def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
+        self.standing.random_state = backend.random_state()
         self.standing.step += 1
         earlier = self._steps_before / self.standing.step
         self.standing.loss = logs["loss"] = earlier * self._loss_before + (1 - earlier) * logs["loss"]

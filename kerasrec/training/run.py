@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import keras
 import numpy as np
 
+from kerasrec import backend
 from kerasrec.batching.dataset import as_stream
 from kerasrec.batching.epochs import Epochs
 from kerasrec.batching.replay import state_before
@@ -154,8 +155,10 @@ def _fit(model: Ranker, plan: Epochs, run: Run, setup: Setup, callbacks: list[ke
             callbacks.append(checkpoints)
             checkpoints.set_model(model)
             if not standing.variables:
+                standing.random_state = backend.random_state()
                 checkpoints.save()  # keeps the warm start, and finds a disk's faults before the first step
         standing.variables = []
+        backend.set_random_state(standing.random_state)
         while standing.epoch < run.epochs and not replicas.largest(standing.stopped):
             replicas.fit(
                 model,

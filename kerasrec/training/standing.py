@@ -13,7 +13,7 @@ from kerasrec.errors import KerasrecError
 from kerasrec.files import atomic_write
 
 _VERSION = 1
-_ARRAYS = ("best_weights", "variables")
+_ARRAYS = ("best_weights", "random_state", "variables")
 
 
 @dataclass
@@ -33,8 +33,10 @@ class Standing:
     stopped: bool = False
     diverged: bool = False
     best_weights: list[np.ndarray] = field(default_factory=list)
+    random_state: list[np.ndarray] = field(default_factory=list)
+    """The backend's own, after the latest step."""
     variables: list[np.ndarray] = field(default_factory=list)
-    """In a checkpoint: the weights, the random state and the optimizer's state."""
+    """In a checkpoint: the weights, the layers' random state and the optimizer's state."""
 
     def save(self, path: Path) -> None:
         header, arrays = {"version": _VERSION, **vars(self)}, {}

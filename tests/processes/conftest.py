@@ -50,5 +50,6 @@ def free_port():
 
 
 @pytest.fixture(autouse=True)
-def loopback(monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_nameindex()[0][1])
+def environment(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # torch's threads spin while they wait for those of another process
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_nameindex()[0][1])  # the loopback interface

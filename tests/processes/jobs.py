@@ -74,7 +74,7 @@ def command(arguments, fate=None, saves=0):
             os.truncate(path, random.randrange(path.stat().st_size))
             os.kill(os.getpid(), signal.SIGKILL)
         if len(done) == saves + 1 and fate == "killed soon after":
-            threading.Timer(random.uniform(0, 0.03), os.kill, (os.getpid(), signal.SIGKILL)).start()
+            threading.Timer(random.uniform(0, 0.02), os.kill, (os.getpid(), signal.SIGKILL)).start()
 
     np.savez = fated
     sys.exit(main(arguments))

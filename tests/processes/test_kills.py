@@ -22,7 +22,7 @@ KILLED = -signal.SIGKILL
 @pytest.fixture
 def train(tmp_path):
     """The command's arguments, for an output folder."""
-    write_mind(newsroom().train, tmp_path / "data")
+    write_mind(newsroom().train.take(slice(250)), tmp_path / "data")
     flags = [f"--data={tmp_path / 'data'}", *tiny_flags("lstur_con"), "--text_model=none", "--batch_size=32"]
     return lambda folder, *more: ["train", *flags, "--learning_rate=0.02", f"--output={tmp_path / folder}", *more]
 
@@ -37,15 +37,15 @@ def curve(folder):
 
 def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(start, train, tmp_path):
     """Dropout and user masking are on, and the two runs share no process, so this shows that a seed decides a run."""
-    unbroken = start(jobs.command, train("unbroken", "--epochs=4"))
-    folder, arguments = tmp_path / "broken", train("broken", "--epochs=4", "--checkpoint_minutes=0")
+    flags = ["--epochs=5", "--patience=5"]
+    start(jobs.command, train("unbroken", *flags)).finish(0)
+    folder, arguments = tmp_path / "broken", train("broken", *flags, "--checkpoint_minutes=0")
     folder.mkdir()
     (folder / "notes.txt").write_text("not the run's")
     for fate in "killed soon after", "killed while writing":
-        start(jobs.command, arguments, fate, saves=random.randrange(8, 15)).finish(KILLED)
+        start(jobs.command, arguments, fate, saves=random.randrange(4, 10)).finish(KILLED)
     assert list(folder.glob(".partial-*"))
     assert "Continuing from the checkpoint" in start(jobs.command, arguments).finish(0)
-    unbroken.finish(0)
     np.testing.assert_array_equal(weights(folder), weights(tmp_path / "unbroken"))
     for name, values in curve(tmp_path / "unbroken").items():
         np.testing.assert_allclose(curve(folder)[name], values, rtol=1e-5)

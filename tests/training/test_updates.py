@@ -1,0 +1,110 @@
+"""Growing a trained model, going on with its training, and forgetting a reader."""
+
+import json
+import zipfile
+from contextlib import closing
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kerasrec
+from kerasrec import KerasrecError
+from kerasrec.data.simulation import write_mind
+from kerasrec.data.tables import UNKNOWN
+from kerasrec.models import growth
+from kerasrec.serving.forgetting import forget
+from kerasrec.serving.messages import Event
+from kerasrec.serving.store import Store
+from tests.support import awkward, clean, newsroom, scrambled, tiny
+
+
+@cache
+def yesterday():
+    return scrambled(tiny("lstur_con"))
+
+
+def vectors(model):
+    """Each known reader's vector."""
+    table = model.user_encoder.get_layer("long_term").get_weights()[0]
+    return {reader: table[row].tolist() for row, reader in enumerate(model.lexicon.tables["user"], 1)}
+
+
+def test_a_grown_model_knows_more_and_scores_as_before():
+    old = yesterday()
+    new = kerasrec.grow(old, awkward(), learning_rate=0.5, filters=7)
+    assert vectors(new) == {**vectors(old), "stranger": [0.0] * 6}
+    assert "circus" in new.lexicon.tables["category"].difference(old.lexicon.tables["category"])
+    known, words = old.lexicon.tokenizer.words, new.lexicon.tokenizer.words
+    assert words[: len(known)] == known
+    assert new.lexicon.tokenizer.encode(["Zebras"], 5).flat().tolist() == [words.index("zebras", len(known))]
+    assert new.news_encoder.get_layer("words").input_dim == len(words)
+    assert (new.settings.learning_rate, float(new.optimizer.learning_rate)) == (0.5, 0.5)
+    np.testing.assert_allclose(kerasrec.score(new, awkward()), kerasrec.score(old, awkward()), atol=1e-6)
+
+
+@pytest.mark.parametrize(("settings", "message"), [({"filters": 8}, "filters=7"), ({"heads": 2}, "not use heads")])
+def test_the_architecture_cannot_change(settings, message):
+    with pytest.raises(KerasrecError, match=message):
+        kerasrec.grow(yesterday(), awkward(), **settings)
+
+
+def test_a_table_with_no_readers_is_filled_and_narrowed_if_large(monkeypatch):
+    preset = tiny("lstur_con", replace(clean(), users=np.full_like(clean().users, UNKNOWN)))
+    assert list(vectors(kerasrec.grow(preset, clean()))) == sorted(clean().user_ids)
+    monkeypatch.setattr(growth, "FULL_TABLE_LIMIT", 10)
+    narrowed = kerasrec.grow(preset, clean())
+    assert narrowed.settings.user_rank == len(vectors(narrowed)["U1"]) == growth.LOW_RANK
+
+
+def test_an_update_continues_the_signals_and_keeps_a_start_that_nothing_beats(command):
+    earlier, later = newsroom().train.take(slice(100)), newsroom().dev
+    old = scrambled(tiny("live_ranker", earlier, freeze_news=True))
+    old.save("old.keras")
+    write_mind(later, "today")
+    arguments = ["train", "--data=today", "--init=old.keras", "--output=run", "--learning_rate=0", "--patience=1"]
+    for flag in "--model=nrms", "--precision=mixed_bfloat16", "--text_model=other":
+        assert f"Leave {flag.split('=')[0]} out" in command(*arguments, flag)[2]
+    status, out, err = command(*arguments, "--json")
+    assert status == 0, err
+    assert "signals" not in err  # neither training nor the report had to start them afresh
+    report, new = json.loads(out), kerasrec.load("run")
+    assert (report["rankers"][0]["best_epoch"], len(report["rankers"][0]["learning_curve"]["loss"])) == (0, 1)
+    pairs = {(row["ranker"], row["against"]): row["auc"] for row in report["differences"]}
+    assert set(pairs["live_ranker (no clicks)", "starting model (no clicks)"].values()) - {None} == {0}
+    old.signals.observe(today := kerasrec.load_dataset("today").split("train"))
+    next_day = replace(today, times=today.times + np.timedelta64(1, "D"))
+    np.testing.assert_allclose(new.signals.read(next_day), old.signals.read(next_day), atol=1e-6)
+
+    reader = today.user_ids[today.users[-1]]
+    anonymous = replace(next_day, users=np.where(today.users == today.users[-1], UNKNOWN, today.users))
+    assert not np.array_equal(new.signals.read(next_day), new.signals.read(anonymous))
+    assert [forget(new, reader), forget(new, reader)] == [True, False]
+    np.testing.assert_array_equal(new.signals.read(next_day), new.signals.read(anonymous))
+
+
+def test_the_command_forgets_a_reader_in_a_file_and_in_a_store(command):
+    before, path = vectors(yesterday()), Path("model.keras")
+    model = kerasrec.grow(yesterday(), clean())
+    model.optimizer.build(model.trainable_variables)
+    model.save(path)
+    path.chmod(0o600)
+    with closing(Store("store.db")) as store:
+        store.add_events([Event(user=user, clicked=["N1"], time="2030-01-01") for user in ("U2", "U3")])
+    arguments = ["forget", "--user=U2", "--model=.", "--store=store.db"]
+    assert "no longer" in command(*arguments)[1]
+    with closing(Store("store.db")) as store:
+        assert [event.user for events in store.events() for event in events] == ["U3"]
+    with zipfile.ZipFile(path) as archive:
+        content = b"".join(map(archive.read, archive.namelist()))
+    held = {user: (f'"{user}"'.encode() in content, np.float32(before[user]).tobytes() in content) for user in before}
+    assert held == {user: (user != "U2",) * 2 for user in before}
+    assert path.stat().st_mode & 0o777 == 0o600
+
+    after = kerasrec.load(path)
+    assert not after.optimizer.built
+    assert vectors(kerasrec.grow(after, clean())) == {**before, "U2": [0.0] * 6}  # a reader who returns starts anew
+    assert "was not in" in command("forget", "--user=U2", "--store=store.db")[1]
+    assert "no file" in command("forget", "--user=U2", "--model=lstur_con.mind_sample")[2]
