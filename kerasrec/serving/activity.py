@@ -15,6 +15,7 @@ from kerasrec.serving.shelf import Shelf
 from kerasrec.signals import NAMES, SignalState
 
 _COLD = 1e-3  # about one click two days ago
+_USUAL_LIST = 16
 _REFRESH = np.timedelta64(60, "s")
 _PART = 8192  # articles whose signals are read at once
 
@@ -56,7 +57,7 @@ class Activity:
         # Views help to guess what a model with signals will like. In a list of their own they would feed on themselves.
         self._columns = [NAMES.index(name) for name in ("clicks_1h", "clicks_6h", *["exposure_1h"] * bool(state))]
         self._heat = np.zeros(0, np.float32)
-        self._refreshed: np.datetime64 | None = None
+        self._refreshed = self.clock(None)
         self._stirred: set[int] = set()
         self.stir(np.arange(len(shelf)))
 
@@ -85,8 +86,17 @@ class Activity:
             self.state.observe(log, self._clicks)
             self.stir(log.candidates.values[log.candidates.values != UNKNOWN])
 
-    def signals(self, log: Impressions) -> np.ndarray:
-        return self.state.read(replace(log, negatives_drawn=self._negatives_drawn), self._clicks)
+    def signals(self, log: Impressions, as_shown: bool) -> np.ndarray:
+        """The signals of lists of one length. A shortlist is not `as_shown`: nobody sees it, and its length would be
+        far from any in training, so each of its articles is read as part of a list of the usual length."""
+        log, length = replace(log, negatives_drawn=self._negatives_drawn), len(log.candidates[0])
+        if as_shown or length <= _USUAL_LIST:
+            return self.state.read(log, self._clicks)
+        padding = (0, 0), (0, -length % _USUAL_LIST)
+        rows = np.pad(log.candidates.flat().reshape(-1, length), padding, constant_values=UNKNOWN)
+        parts = log.take(np.arange(len(log)).repeat(rows.shape[1] // _USUAL_LIST))
+        parts = replace(parts, candidates=Ragged.from_lengths(rows.ravel(), np.full(len(parts), _USUAL_LIST)))
+        return self.state.read(parts, self._clicks).reshape(*rows.shape, -1)[:, :length].reshape(-1, len(NAMES))
 
     def stir(self, rows: np.ndarray) -> None:
         """Notes articles whose heat may have risen."""
@@ -101,8 +111,8 @@ class Activity:
         """
         if len(self._heat) < len(self._shelf):
             self._heat = np.pad(self._heat, (0, len(self._shelf) - len(self._heat)))
-        if self._refreshed is None or abs(now - self._refreshed) >= _REFRESH:
-            self.stir(np.flatnonzero(self._heat))
+        if abs(now - self._refreshed) >= _REFRESH:  # at an earlier time, what has cooled may be warm again
+            self.stir(np.flatnonzero(self._heat) if now > self._refreshed else np.arange(len(self._shelf)))
             self._refreshed = now
         stirred, self._stirred = np.fromiter(self._stirred, np.int32), set()
         undelayed = now + np.timedelta64(self.state.delay + timedelta(microseconds=1))

@@ -130,7 +130,6 @@ class Recommender:
         history: Sequence[str] = (),
         *,
         user: str | None = None,
-        explain: bool = False,
         time: Time | None = None,
     ) -> list[Recommendation]:
         """All the candidates, best first, with the scores of `kerasrec.score`. An unknown one scores `-inf`."""
@@ -141,10 +140,9 @@ class Recommender:
             return []
         with self._lock:
             rows, now = self._shelf.rows(ids), self._activity.clock(time)
-            scores = self._scores([reader], rows, now)[0]
+            scores = self._scores([reader], rows, now, as_shown=True)[0]
             order = np.argsort(-scores, kind="stable")
-            results = self._results(rows[order], scores[order], [ids[place] for place in order])
-            return self._explained(results, reader, rows, order, now) if explain else results
+            return self._results(rows[order], scores[order], [ids[place] for place in order])
 
     def similar(self, article: str, k: int = 10, *, time: Time | None = None, **rules: Any) -> list[Recommendation]:
         """The `k` other articles whose news vectors have the highest cosine with this one's, under the same rules."""
@@ -215,11 +213,12 @@ class Recommender:
         pins, allowed = rules.admit(shelf, shelf.known(reader.history), now)
         pins = pins[:k]
         count, sections, cap = self._pool(k, rules, len(pins))
-        appeal = retrieval.general_appeal(shelf, match, self._activity.heat(now), now) if cold or engine.listwise else 0
+        if cold or engine.listwise:
+            appeal = retrieval.general_appeal(shelf, match, self._buzz(now))
         if engine.listwise:
-            rows = retrieval.live_shortlist(shelf, match, np.asarray(appeal), allowed, count, cap)
+            rows = retrieval.live_shortlist(shelf, match, appeal, allowed, count, cap)
         else:
-            match = np.asarray(appeal) if cold else match
+            match = appeal if cold else match
             rows = best(match, allowed, count, sections, cap)
         if not len(rows := np.concatenate([pins, rows])):
             return []
@@ -251,11 +250,17 @@ class Recommender:
     def _matches(self, readers: Sequence[Reader], now: np.datetime64) -> np.ndarray:
         return retrieval.text_matches(self._engine, self._shelf, *self._log(readers, np.zeros(0, np.int32), now))
 
-    def _scores(self, readers: Sequence[Reader], rows: np.ndarray, now: np.datetime64) -> np.ndarray:
-        """`(readers, rows)`."""
+    def _scores(
+        self, readers: Sequence[Reader], rows: np.ndarray, now: np.datetime64, as_shown: bool = False
+    ) -> np.ndarray:
+        """`(readers, rows)`: the scores of a list that is shown as it is, or else of a part of the catalogue."""
         log, users = self._log(readers, rows, now)
-        signals = self._activity.signals(log) if self.model.signals else None
-        return self._engine.scores(self._shelf.catalogue, log, users, signals).reshape(len(readers), -1)
+        signals = self._activity.signals(log, as_shown) if self.model.signals else None
+        scores = self._engine.scores(self._shelf.catalogue, log, users, signals).reshape(len(readers), -1)
+        return scores if as_shown or signals is None else scores + retrieval.BUZZ_WEIGHT * self._buzz(now)[rows]
+
+    def _buzz(self, now: np.datetime64) -> np.ndarray:
+        return retrieval.buzz(self._shelf, self._activity.heat(now), now)
 
     def _results(
         self, rows: np.ndarray, scores: np.ndarray, ids: Sequence[str] | None = None, pins: int = 0
@@ -276,7 +281,7 @@ class Recommender:
         variants = [Reader(articles.ids[history[history != row]], reader.user) for row in (UNKNOWN, *read)]
         if not self._engine.listwise:  # the other candidates make no difference
             rows, places = rows[places], np.arange(len(places))
-        scores = np.nan_to_num(self._scores(variants, rows, now)[:, places], neginf=0)
+        scores = self._scores(variants, rows, now)[:, places]
         explained = []
         for result, drops in zip(results, (scores[0] - scores[1:]).T, strict=True):
             strongest = [place for place in np.argsort(-drops, kind="stable")[:_REASONS] if drops[place] > 1e-5]

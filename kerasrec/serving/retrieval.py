@@ -10,7 +10,10 @@ from kerasrec.serving.engine import SLOTS, Engine
 from kerasrec.serving.rules import HOUR, best
 from kerasrec.serving.shelf import Shelf
 
-_HEAT_WEIGHTS = (0.0, 1.0, 8.0)
+BUZZ_WEIGHT = 2.0
+"""A model with signals learns which of the articles that were *shown* gets the click, and so has never seen a stale
+one lose. Over a catalogue, this much of `buzz` is added to its score, for the chance of being shown at all."""
+_MIXES = (0.5, 2.0, 8.0)
 
 
 def text_matches(engine: Engine, shelf: Shelf, log: Impressions, users: np.ndarray) -> np.ndarray:
@@ -24,19 +27,25 @@ def text_matches(engine: Engine, shelf: Shelf, log: Impressions, users: np.ndarr
     return (np.add.reduceat(vectors, probes.starts) / probes.lengths[:, None].astype(np.float32)) @ shelf.vectors.T
 
 
-def general_appeal(shelf: Shelf, match: np.ndarray, heat: np.ndarray, now: np.datetime64) -> np.ndarray:
+def buzz(shelf: Shelf, heat: np.ndarray, now: np.datetime64) -> np.ndarray:
+    """How much each article is in the news: its heat, and up to 1 for being new."""
+    published = shelf.articles.published
+    out = np.flatnonzero(published <= now)
+    result = heat.copy()
+    if len(out):  # ages count from the newest article, so that an old catalogue has an order too
+        result[out] += np.exp2((published[out] - published[out].max()) / (24 * HOUR))
+    return result
+
+
+def general_appeal(shelf: Shelf, match: np.ndarray, in_the_news: np.ndarray) -> np.ndarray:
     """What to show a reader of whom nothing is known: the much clicked and the new.
 
-    A small third term decides where there are no clicks or times: the model's `match` for such a reader, or, if that
-    is the same for all articles, how typical an article is.
+    A small term decides where there are no clicks or times: the model's `match` for such a reader, or, if that is the
+    same for all articles, how typical an article is.
     """
-    ages = np.nan_to_num((now - shelf.articles.published) / HOUR, nan=np.inf)
-    ages[ages < 0] = np.inf
-    newest = ages.min()  # ages count from here, so that an old catalogue has an order too
-    freshness = np.exp2((newest - ages) / 24) if np.isfinite(newest) else 0
     if not np.ptp(match):
         match = shelf.likeness(np.arange(0, len(shelf), len(shelf) // 1000 + 1))
-    return (heat + freshness + 0.05 * _standard(match)).astype(np.float32)
+    return in_the_news + 0.05 * _standard(match)
 
 
 def live_shortlist(
@@ -44,8 +53,8 @@ def live_shortlist(
 ) -> np.ndarray:
     """Rows for a model with signals. How it weighs text against `appeal` is unknown, so several mixes get a share."""
     match, allowed, parts = _standard(match), allowed.copy(), []
-    for weight, share in zip(_HEAT_WEIGHTS, np.array_split(np.arange(count), len(_HEAT_WEIGHTS)), strict=True):
-        limit = cap and -(-cap // len(_HEAT_WEIGHTS))
+    for weight, share in zip(_MIXES, np.array_split(np.arange(count), len(_MIXES)), strict=True):
+        limit = cap and -(-cap // len(_MIXES))
         parts.append(best(match + weight * appeal, allowed, len(share), shelf.sections, limit))
         allowed[parts[-1]] = False
     return np.concatenate(parts)

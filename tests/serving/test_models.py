@@ -43,8 +43,9 @@ def test_rank_gives_the_scores_that_evaluation_uses(recommender):
 
 def test_a_list_and_its_reasons_agree_with_rank(recommender):
     read = ["N1", "N3", "N9", "N6"]
-    unread = {"candidates": [name for name in recommender.articles.ids if name not in read], "user": "U1"}
-    listed = recommender.recommend(read, 3, user="U1", explain=True)
+    asked = {"user": "U1", "time": "2031-01-01"}  # when nothing is in the news, which live_ranker's lists would add
+    unread = {"candidates": [name for name in recommender.articles.ids if name not in read], **asked}
+    listed = recommender.recommend(read, 3, explain=True, **asked)
     ranked = recommender.rank(**unread, history=read)[:3]
     assert [article.score for article in listed] == pytest.approx([article.score for article in ranked], abs=1e-4)
     assert recommender.shortlist_recall([{"history": read}], 3) == 1

@@ -8,7 +8,7 @@ import pytest
 
 import kerasrec
 from kerasrec import KerasrecError, Recommender
-from kerasrec.serving import engine
+from kerasrec.serving import engine, retrieval
 from tests.support import article_rows, clean, make_articles, make_log, newsroom
 
 ARTICLES = newsroom().articles
@@ -37,8 +37,8 @@ def test_a_list_is_the_top_of_the_unread_catalogue(recommender, model):
 
 def test_unknown_ids_leave_a_history_and_rank_last(recommender):
     assert recommender.recommend(["gone", *READ]) == recommender.recommend(READ)
-    ranked = recommender.rank(["gone", *UNREAD[:2]], READ, explain=True)
-    assert (ranked[-1].id, ranked[-1].score, ranked[-1].title, ranked[-1].because) == ("gone", -np.inf, "", ())
+    ranked = recommender.rank(["gone", *UNREAD[:2]], READ)
+    assert (ranked[-1].id, ranked[-1].score, ranked[-1].title) == ("gone", -np.inf, "")
 
 
 def test_block_and_pin(recommender):
@@ -141,6 +141,22 @@ def test_live_ranker_counts_late_events_and_later_clicks(live_model):
     after = [recommender.rank(UNREAD[:4], READ, time="2030-01-01T00:05") for recommender in (together, apart)]
     assert before != after[0] == after[1]
     assert live_model.signals.until == until
+
+
+def test_live_ranker_finds_what_is_in_the_news_with_a_short_shortlist(live_model):
+    small, whole = (Recommender(live_model, ARTICLES, shortlist=size) for size in (3, 256))
+    asked = {"history": READ, "k": 1000, "time": "2030-01-01"}
+    last = whole.recommend(**asked)[-1]
+
+    def gain(time):
+        return next(a.score for a in whole.recommend(**{**asked, "time": time}) if a.id == last.id) - last.score
+
+    for recommender in small, whole:
+        recommender.observe([{"clicked": [last.id], "time": asked["time"]}] * 500)  # too young for the signals
+    assert gain("2031-01-01") == pytest.approx(0, abs=1e-4)
+    assert gain("2030-01-01") == pytest.approx(retrieval.BUZZ_WEIGHT * np.log(501), abs=1e-3)
+    assert last.id in ids(small.recommend(**{**asked, "k": 3}))
+    assert small.shortlist_recall([{"history": READ}], 3) < 1
 
 
 def test_bad_input_is_refused_and_changes_nothing(model, live_model):
