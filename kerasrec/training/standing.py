@@ -39,10 +39,9 @@ class Standing:
     """In a checkpoint: the weights, the layers' random state and the optimizer's state."""
 
     def save(self, path: Path) -> None:
-        header, arrays = {"version": _VERSION, **vars(self)}, {}
-        for name in _ARRAYS:
-            arrays |= {f"{name}_{number}": array for number, array in enumerate(header[name])}
-            header[name] = len(header[name])
+        lists = {name: getattr(self, name) for name in _ARRAYS}
+        header = {"version": _VERSION, **vars(self), **{name: len(lists[name]) for name in lists}}
+        arrays = {f"{name}_{number}": array for name in lists for number, array in enumerate(lists[name])}
         with atomic_write(path) as temporary:
             np.savez(temporary, allow_pickle=False, header=json.dumps(header).encode(), **arrays)
 
