@@ -6,25 +6,29 @@ import numpy as np
 
 from kerasrec.data.ragged import Ragged
 from kerasrec.data.tables import Impressions
-from kerasrec.serving.engine import SLOTS, Engine
+from kerasrec.serving.engine import Engine
 from kerasrec.serving.rules import HOUR, best
 from kerasrec.serving.shelf import Shelf
 
 BUZZ_WEIGHT = 2.0
 """A model with signals learns which of the articles that were *shown* gets the click, and so has never seen a stale
 one lose. Over a catalogue, this much of `buzz` is added to its score, for the chance of being shown at all."""
+_PROBES = 64
 _MIXES = (0.5, 2.0, 8.0)
 
 
 def text_matches(engine: Engine, shelf: Shelf, log: Impressions, users: np.ndarray) -> np.ndarray:
     """Each reader's dot product with every article, `(readers, articles)`.
 
-    Where the user vector depends on the candidate, the reader's latest clicks stand in as candidates, and the mean of
-    their user vectors is used.
+    Where the user vector depends on the candidate, the reader's latest clicks stand in as candidates, and an article
+    gets its best product with their user vectors. Their mean would lose the reader's smaller interests.
     """
-    probes = Ragged.from_rows(log.histories[i][-SLOTS:] if log.histories.lengths[i] else [0] for i in range(len(log)))
+    latest = log.histories.last(min(engine.history_length, _PROBES) if engine.per_candidate else 1)
+    probes = Ragged.from_rows(latest[i] if len(latest[i]) else [0] for i in range(len(log)))
     vectors = engine.user_vectors(shelf.catalogue, replace(log, candidates=probes), users)
-    return (np.add.reduceat(vectors, probes.starts) / probes.lengths[:, None].astype(np.float32)) @ shelf.vectors.T
+    if not engine.per_candidate:
+        return vectors @ shelf.vectors.T
+    return np.stack([(own @ shelf.vectors.T).max(axis=0) for own in np.split(vectors, probes.stops[:-1])])
 
 
 def buzz(shelf: Shelf, heat: np.ndarray, now: np.datetime64) -> np.ndarray:

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import kerasrec
 from kerasrec import KerasrecError, Recommender
+from kerasrec.batching.lexicon import Catalogue
 from kerasrec.serving import engine, retrieval
+from kerasrec.serving.shelf import Shelf
 from tests.support import article_rows, clean, make_articles, make_log, newsroom
 
 ARTICLES = newsroom().articles
@@ -184,3 +187,14 @@ def test_bad_input_is_refused_and_changes_nothing(model, live_model):
         with pytest.raises(KerasrecError, match=message):
             call()
     assert (len(recommender), recommender.recommend()) == (12, before)
+
+
+def test_the_shortlist_keeps_every_interest_of_a_reader():
+    vectors = np.array([[1, 0], [0, 1], [1, 0.1], [0.1, 1], [0.7, 0.7]], np.float32)
+    shelf = Shelf(make_articles(article_rows(ARTICLES)[:5]), Catalogue(5, vectors=vectors))
+    attentive = SimpleNamespace(  # its user vector is the click that is most like the candidate
+        per_candidate=True, history_length=50, user_vectors=lambda _, log, users: vectors[log.candidates.flat()]
+    )
+    log = make_log(shelf.articles, [("U1", READ[:2], READ), ("U2", READ[:1], READ)])
+    matches = retrieval.text_matches(attentive, shelf, log, log.users)
+    np.testing.assert_allclose(matches[:, 2:], [[1, 1, 0.7], [1, 0.1, 0.7]])
