@@ -121,7 +121,8 @@ class Engine:
             rows = rows if self.per_candidate else histories
         elif len(log) > 1 or longest > rows:
             histories, rows = HISTORIES, max(self.longest_list // SLOTS, longest)
-        sizes = {"rows": rows, "histories": histories, "history_lanes": histories}
+        lanes = histories + (histories > 1)  # the packer does not count on filling every lane to its end
+        sizes = {"rows": rows, "histories": histories, "history_lanes": lanes}
         sizes |= {"clusters": histories * self._clusters, "articles": histories * self.history_length + rows * SLOTS}
         packer = _FixedPacker(catalogue, part, sizes, {"history": self.history_length}, self._clusters)
 

@@ -14,7 +14,9 @@ from tests.support import awkward, scrambled, tiny
 
 @pytest.fixture(scope="module", params=MODELS)
 def recommender(request):
-    return kerasrec.Recommender(scrambled(tiny(request.param)), awkward().articles, shortlist=32)
+    abstracts = {"abstract_length": 12} if request.param in ("cne_sue", "naml") else {}
+    model = tiny(request.param, history_length=10, title_length=8, **abstracts)  # torch runs each step in Python
+    return kerasrec.Recommender(scrambled(model), awkward().articles, shortlist=32)
 
 
 def requests(log):
