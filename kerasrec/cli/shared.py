@@ -1,8 +1,12 @@
 """The flags and steps that several commands have in common."""
 
+import importlib
 import json
+import logging
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -43,19 +47,27 @@ def open_data(flags: Flags) -> "Dataset":
     return load_dataset(source.data or None, **tables, **flags.given(ReadOptions))
 
 
-def start_backend(flags: Flags) -> None:
-    """Imports Keras on the chosen backend, without the lines that TensorFlow writes from C++ as it loads."""
+@contextmanager
+def redirected(descriptor: int, target: int) -> Iterator[None]:
+    """Sends what is written to one file descriptor to another, which also catches what a framework writes from C++."""
+    sys.stderr.flush()
+    original = os.dup(descriptor)
+    try:
+        os.dup2(target, descriptor)
+        yield
+    finally:
+        os.dup2(original, descriptor)
+        os.close(original)
+
+
+def start_backend(flags: Flags, *modules: str) -> None:
+    """Imports Keras on the chosen backend and then `modules`, without the lines that TensorFlow writes as it loads."""
     backend.select(flags.read(Engine).backend)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    sys.stderr.flush()
-    standard_error = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-            os.dup2(nowhere.fileno(), 2)
-            import keras  # noqa: F401
-    finally:
-        os.dup2(standard_error, 2)
-        os.close(standard_error)
+    with open(os.devnull, "w") as nowhere, redirected(2, nowhere.fileno()):  # noqa: PTH123
+        for module in "keras", *modules:
+            importlib.import_module(module)
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)  # it takes a second model's first calls for retracing
     backend.prepare()
     backend.reuse_compiled_code()
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import kerasrec
 from kerasrec import backend
 from kerasrec.cli.flags import Flags
-from kerasrec.cli.shared import Engine, Format, Source, as_json, open_data, start_backend
+from kerasrec.cli.shared import Engine, Format, Source, as_json, open_data, redirected, start_backend
 from kerasrec.data.options import ReadOptions
 from kerasrec.distribution import Cluster
 from kerasrec.errors import KerasrecError
@@ -50,13 +50,13 @@ def run(flags: Flags) -> str:
     _check_early(flags, options)
     data = _data(flags)
     impressions, _ = data.split("train"), data.single or data.dev  # a fault in dev should not wait for the end
-    start_backend(flags)
+    start_backend(flags, "kerasrec.batching.dataset")
     from kerasrec import zoo
     from kerasrec.training.identity import identity, inherited
     from kerasrec.training.run import train
 
     with ExitStack() as claim:
-        with cluster.join() as replicas:
+        with redirected(1, 2), cluster.join() as replicas:  # Gloo announces its connections on standard output
             if not replicas.is_chief:
                 log.setLevel(logging.ERROR)
             start = kerasrec.load(plan.init) if plan.init else None

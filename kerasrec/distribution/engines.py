@@ -157,7 +157,7 @@ class TorchReplicas(Replicas):
     def _connect(self, twin: keras.Model) -> None:
         import torch
 
-        parallel = torch.nn.parallel.DistributedDataParallel(twin, find_unused_parameters=True)
+        parallel = torch.nn.parallel.DistributedDataParallel(twin, static_graph=True)  # which allows unused weights
 
         def total(value: Tensor) -> Tensor:
             value = value.detach().clone()
