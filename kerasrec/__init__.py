@@ -4,9 +4,28 @@ Importing this package imports no framework. Each name below loads its module wh
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from kerasrec.data.loading import load_dataset as load_dataset
+    from kerasrec.data.loading import read_articles as read_articles
+    from kerasrec.data.simulation import simulate as simulate
+    from kerasrec.distribution import distribute as distribute
+    from kerasrec.errors import KerasrecError as KerasrecError
+    from kerasrec.evaluation.ranking import RankingMetrics as RankingMetrics
+    from kerasrec.evaluation.ranking import evaluate as evaluate
+    from kerasrec.evaluation.ranking import predict as predict
+    from kerasrec.evaluation.scoring import score as score
+    from kerasrec.exporting.bundle import export as export
+    from kerasrec.models.assembly import ranker as ranker
+    from kerasrec.models.growth import grow as grow
+    from kerasrec.serving.forgetting import forget as forget
+    from kerasrec.serving.recommender import Recommender as Recommender
+    from kerasrec.training.feeding import batches as batches
+    from kerasrec.training.warm_start import warm_start as warm_start
+    from kerasrec.zoo.loading import load as load
 
 _HOMES = {
     "KerasrecError": "errors",
@@ -16,7 +35,7 @@ _HOMES = {
     "distribute": "distribution",
     "evaluate": "evaluation.ranking",
     "export": "exporting.bundle",
-    "forget": "models.forgetting",
+    "forget": "serving.forgetting",
     "grow": "models.growth",
     "load": "zoo.loading",
     "load_dataset": "data.loading",

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -36,17 +37,22 @@ def select(name: str | None = None) -> str:
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
-    """Hides the lines that TensorFlow writes to standard error from C++ while it is being imported."""
+def redirected(descriptor: int, target: int) -> Iterator[None]:
+    """Sends what is written to one file descriptor to another, which also catches what a framework writes from C++."""
     sys.stderr.flush()
-    standard_error = os.dup(2)
+    original = os.dup(descriptor)
     try:
-        with Path(os.devnull).open("w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-            yield
+        os.dup2(target, descriptor)
+        yield
     finally:
-        os.dup2(standard_error, 2)
-        os.close(standard_error)
+        os.dup2(original, descriptor)
+        os.close(original)
+
+
+def import_quietly(module: str) -> ModuleType:
+    """Imports a module without the lines that TensorFlow writes to standard error as it loads."""
+    with Path(os.devnull).open("w") as nowhere, redirected(2, nowhere.fileno()):
+        return importlib.import_module(module)
 
 
 def current() -> str:
@@ -151,5 +157,10 @@ def predict(model: Any, inputs: dict[str, np.ndarray]) -> np.ndarray:
         import torch
 
         context = torch.no_grad()
+    elif current() == "jax":
+        import jax
+
+        # A step whose inputs are still being copied runs on another thread, whose memory `prepare` cannot keep.
+        inputs = jax.block_until_ready(jax.device_put(inputs))
     with context:
         return np.asarray(model.predict_on_batch(inputs), np.float32)

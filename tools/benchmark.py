@@ -69,7 +69,8 @@ def measure(engine: str, precision: str, name: str, folder: Path, budget: float,
     for call in ("first_evaluation", "second_evaluation") if evaluate else ():
         figures[call] = seconds(lambda: kerasrec.evaluate(model, data.dev))
 
-    plan, steps = epochs(model, data.train), []
+    plan = epochs(model, data.train)
+    steps: list[Any] = []
     figures["packing"] = seconds(lambda: steps.extend(plan.epoch(0))) / plan.steps
     figures["clicks_per_second"] = plan.rows / plan.steps / figures["step"]  # what an epoch repeats does not count
     places = [array.ravel() for inputs, _, _ in steps for key, array in inputs.items() if key.endswith("_segments")]

@@ -33,7 +33,7 @@ class Epochs:
         rng = np.random.default_rng(0)
         groups = draw(rng)
         self.rows = int(groups.rows.lengths.sum())
-        self.packer = Packer(catalogue, [*inputs, "labels"], groups, min(rows, math.ceil(self.rows / packs)))
+        self.packer = Packer.measured(catalogue, [*inputs, "labels"], groups, min(rows, math.ceil(self.rows / packs)))
         order = np.resize(rng.permutation(len(groups)), 64 * self.packer.sizes["histories"])
         filled = [len(pack.rows) for pack in islice(self.packer.packs(groups, order), min(self.rows // rows + 2, 64))]
         self.steps = math.ceil(self.rows / (packs * (np.mean(filled) - np.std(filled) / len(filled) ** 0.5)))

@@ -6,6 +6,7 @@ A pack holds each of its distinct words, articles and histories once. `docs/arch
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -73,24 +74,40 @@ def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Packer:
-    """Makes packs that hold the arrays named in `inputs`, for any groups whose histories are among those of `groups`.
+    """Makes packs that hold the arrays named in `inputs`.
 
-    The shape is measured on `groups`, so that about `rows` rows fill a pack, and any single group fits. With `finish`,
-    the shape instead suits one pass over exactly these groups, in packs of up to about `rows` rows that are all full.
+    Args:
+        sizes: The length of each axis. Any single group must fit.
+        steps: The length of a lane, for `history` and for each text.
+        clusters: The most clusters in one history.
     """
 
     def __init__(
-        self, catalogue: Catalogue, inputs: Collection[str], groups: Groups, rows: int, finish: bool = False
+        self, catalogue: Catalogue, inputs: Collection[str], sizes: Sizes, steps: Sizes, clusters: int = 0
     ) -> None:
-        self._catalogue, self._inputs = catalogue, set(inputs)
+        self._catalogue, self._inputs, self.sizes = catalogue, set(inputs), sizes
         self._texts = {name: text for name, text in catalogue.texts.items() if f"{name}_items" in inputs}
         self._lengths = {name: text.lengths for name, text in self._texts.items()}
-        used = slice(None) if len(groups.histories.values) or not finish else groups.columns["candidates"]
-        self._steps = {name: max(int(lengths[used].max(initial=0)), 1) for name, lengths in self._lengths.items()}
-        if "history_items" in inputs:
-            self._steps["history"] = max(int(groups.histories.lengths.max()), 1)
-        self._most_clusters = self._count_clusters(groups.histories) if "cluster_places" in inputs else 0
-        self.sizes = self._measure(groups, rows, finish)
+        self._steps = {name: max(count, 1) for name, count in steps.items() if f"{name}_items" in inputs}
+        self._most_clusters = clusters if "cluster_places" in inputs else 0
+
+    @classmethod
+    def measured(
+        cls, catalogue: Catalogue, inputs: Collection[str], groups: Groups, rows: int, finish: bool = False
+    ) -> Self:
+        """A packer for groups like `groups`, whose packs about `rows` rows fill.
+
+        With `finish`, its shape suits one pass over exactly these groups, in packs that are all nearly full.
+        """
+        longest_history = int(groups.histories.lengths.max())
+        used = groups.columns["candidates"] if finish and not longest_history else slice(None)
+        texts = {name: text for name, text in catalogue.texts.items() if f"{name}_items" in inputs}
+        steps = {name: int(text.lengths[used].max(initial=0)) for name, text in texts.items()}
+        packer = cls(catalogue, inputs, {}, {**steps, "history": longest_history})
+        if "cluster_places" in inputs:
+            packer._most_clusters = packer._count_clusters(groups.histories)
+        packer.sizes = packer._measure(groups, rows, finish)
+        return packer
 
     def packs(self, groups: Groups, order: np.ndarray) -> Iterator[Pack]:
         """Packs of the groups in `order`, each as full as its shape allows."""

@@ -28,7 +28,7 @@ def run(flags: Flags) -> str:
     if impressions.clicked is None:
         raise KerasrecError(f"{data.name} has no labels, so it cannot be evaluated. `kerasrec predict` ranks it.")
     start_backend(flags)
-    from kerasrec.evaluation.reporting import report_on, scored
+    from kerasrec.cli.reporting import report_on, scored
     from kerasrec.report import format_table
 
     earlier = None if data.train is impressions else data.train

@@ -25,7 +25,6 @@ class Setup:
     articles: str = option("", "The catalogue: MIND's news.tsv, or your own table of articles.")
     shortlist: int = option(SHORTLIST, "How many articles cne_sue and live_ranker score exactly for one list.")
     clicks: bool = option(True, "live_ranker: use clicks. Give --noclicks if events will report views alone.")
-    negatives_drawn: bool = option(False, "live_ranker: the model was trained on a log of clicks alone.")
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,8 @@
 """The flags and steps that several commands have in common."""
 
-import importlib
 import json
 import logging
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -47,26 +43,12 @@ def open_data(flags: Flags) -> "Dataset":
     return load_dataset(source.data or None, **tables, **flags.given(ReadOptions))
 
 
-@contextmanager
-def redirected(descriptor: int, target: int) -> Iterator[None]:
-    """Sends what is written to one file descriptor to another, which also catches what a framework writes from C++."""
-    sys.stderr.flush()
-    original = os.dup(descriptor)
-    try:
-        os.dup2(target, descriptor)
-        yield
-    finally:
-        os.dup2(original, descriptor)
-        os.close(original)
-
-
 def start_backend(flags: Flags, *modules: str) -> None:
     """Imports Keras on the chosen backend and then `modules`, without the lines that TensorFlow writes as it loads."""
     backend.select(flags.read(Engine).backend)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with open(os.devnull, "w") as nowhere, redirected(2, nowhere.fileno()):  # noqa: PTH123
-        for module in "keras", *modules:
-            importlib.import_module(module)
+    for module in "keras", *modules:
+        backend.import_quietly(module)
     logging.getLogger("tensorflow").setLevel(logging.ERROR)  # it takes a second model's first calls for retracing
     backend.prepare()
     backend.reuse_compiled_code()

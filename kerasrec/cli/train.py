@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import kerasrec
 from kerasrec import backend
 from kerasrec.cli.flags import Flags
-from kerasrec.cli.shared import Engine, Format, Source, as_json, open_data, redirected, start_backend
+from kerasrec.cli.shared import Engine, Format, Source, as_json, open_data, start_backend
 from kerasrec.data.options import ReadOptions
 from kerasrec.distribution import Cluster
 from kerasrec.errors import KerasrecError
@@ -56,7 +56,7 @@ def run(flags: Flags) -> str:
     from kerasrec.training.run import train
 
     with ExitStack() as claim:
-        with redirected(1, 2), cluster.join() as replicas:  # Gloo announces its connections on standard output
+        with backend.redirected(1, 2), cluster.join() as replicas:  # Gloo announces its connections on standard output
             if not replicas.is_chief:
                 log.setLevel(logging.ERROR)
             start = kerasrec.load(plan.init) if plan.init else None
@@ -134,7 +134,7 @@ def _configuration(flags: Flags, plan: Run, outcome: "Outcome", setup: "Setup") 
 
 
 def _report(outcome: "Outcome", start: "Ranker | None", data: "Dataset", folder: RunFolder, json: bool) -> str:
-    from kerasrec.evaluation.reporting import report_on, scored
+    from kerasrec.cli.reporting import report_on, scored
     from kerasrec.report import format_table
 
     model, dev = outcome.model, None if data.single else data.dev
@@ -149,10 +149,10 @@ def _report(outcome: "Outcome", start: "Ranker | None", data: "Dataset", folder:
         folder.save_json("metrics.json", {})
         (folder.path / "report.html").unlink(missing_ok=True)  # it would describe the run that --overwrite replaced
         return as_json({}) if json else ""
-    entries = scored(model.name, model, judged, earlier)
+    entries = scored(model.name, model, judged)
     entries[0] = replace(entries[0], history=outcome.history, best_epoch=outcome.best_epoch)
     if start:
         start.signals = model.signals  # a server would have fed it the same events, so only the weights are compared
-        entries += scored("starting model", start, judged, None)
+        entries += scored("starting model", start, judged)
     report = report_on(entries, judged, earlier, data.name, split, folder.path)
     return (as_json if json else format_table)(report)

@@ -59,9 +59,8 @@ def encode(encoder: keras.Model, catalogue: Catalogue, rows: np.ndarray, progres
         for kind in np.unique(kinds):
             groups = single_articles(rows[kinds == kind])
             per_pack = _TOKENS_PER_PACK / (16 if padded else 1) / max(tokens[kinds == kind].mean(), 1)
-            for pack, output in run(
-                encoder, Packer(catalogue, encoder.input, groups, int(per_pack) + 1, finish=True), groups
-            ):
+            packer = Packer.measured(catalogue, encoder.input, groups, int(per_pack) + 1, finish=True)
+            for pack, output in run(encoder, packer, groups):
                 vectors[pack.articles] = output[: len(pack.articles)]
                 bar.update(len(pack.articles))
     return vectors
@@ -95,12 +94,12 @@ def score(model: Ranker, impressions: Impressions, *, replay_clicks: bool = True
     as_read = latest_clicks(impressions, model.settings.history_length)
     catalogue = encoded(model, impressions.articles, mentioned_articles(as_read), progress)
     slots = 16 if lengths.mean() > 24 else 8
-    per_pack = _CANDIDATES_PER_PACK // slots // (4 if model.signals or len(model.user_encoder.output.shape) == 4 else 1)
+    per_pack = _CANDIDATES_PER_PACK // slots // (8 if model.signals or len(model.user_encoder.output.shape) == 4 else 1)
     packer = None
     with progress_bar(len(scores), "Scoring", "candidates", progress) as bar:
         for groups in _groups(model, impressions, slots, replay_clicks and impressions.clicked is not None):
             if not (packer and packer.holds(groups)):
-                packer = Packer(catalogue, model.scorer.input, groups, per_pack, finish=True)
+                packer = Packer.measured(catalogue, model.scorer.input, groups, per_pack, finish=True)
             for pack, output in run(model.scorer, packer, groups):
                 known = groups.columns["candidates"][pack.rows] != EMPTY
                 values = output[: len(pack.rows)][known]

@@ -30,7 +30,7 @@ class Probe(keras.layers.Layer):
         projected = packed.linear(queries, self.query_kernel) + self.bias
         return packed.linear(projected * self.units**-0.5, self.key_kernel)
 
-    def start_as_mean(self, sharpness: float = 6.0) -> None:
+    def start_as_mean(self, sharpness: float = 3.0) -> None:
         """Sets the weights so that states like the query count somewhat more than the others."""
         gain = (sharpness * self.units**0.5) ** 0.5
         for kernel in self.query_kernel, self.key_kernel:

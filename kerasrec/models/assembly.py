@@ -107,7 +107,7 @@ def ranker(
 
     news_model = keras.Model(articles.tensors, news, name="news_encoder")
     model = Ranker(news_model, keras.Model(readers.tensors, scores, name="scorer"), reader.used, name=name)
-    model.lexicon, model.signals = lexicon, readers.signals
+    model.lexicon, model.signals, model.negatives_drawn = lexicon, readers.signals, train.negatives_drawn
     loss = ListCrossentropy if live else partial(keras.losses.CategoricalCrossentropy, from_logits=True)
     model.compile(optimizer, loss(reduction="mean_with_sample_weight"))
     return model

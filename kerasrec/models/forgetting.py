@@ -22,8 +22,5 @@ def forget(model: Ranker, user_id: str) -> bool:
                 layer.embeddings.assign(np.pad(others, ((0, 1), (0, 0))))  # a variable cannot shrink
         if model.compiled and model.optimizer.built:
             model.compile(new_optimizer(model), model.loss)
-    visited = False
-    if model.signals:
-        visited = user_id in model.signals._visits.latest
-        model.signals.forget(user_id)
+    visited = model.signals is not None and model.signals.forget(user_id)
     return bool(row) or visited

@@ -44,6 +44,7 @@ def grow(model: Ranker, train: Impressions, **settings: Any) -> Ranker:
     chosen, config = replace(model.settings, **settings), model.get_config()
     lexicon = _extended(model, latest_clicks(train, chosen.history_length), chosen.vocabulary_size)
     config["recipe"] |= settings
+    config["negatives_drawn"] = train.negatives_drawn
 
     before, after = _rows(model.lexicon), _rows(lexicon)
     for layer in _layer_configs(config):

@@ -29,6 +29,7 @@ class Ranker(keras.Model):
         scorer: Everything after the news encoder: a model from news vectors and histories to scores.
         lexicon: The tokenizer and the id tables.
         signals: For `live_ranker`, what is known after the training log. Otherwise `None`.
+        negatives_drawn: The training log held clicks alone, so the signals have never counted a view.
         recipe: The settings that the model uses, by name.
     """
 
@@ -44,7 +45,7 @@ class Ranker(keras.Model):
         scores = scorer({name: news if name == "news" else inputs[name] for name in scorer.input})
         super().__init__(inputs=inputs, outputs=scores, **kwargs)
         self.news_encoder, self.scorer = news_encoder, scorer
-        self.lexicon = Lexicon()
+        self.lexicon, self.negatives_drawn = Lexicon(), False
         self.signals: SignalState | None = None
         self._recipe = tuple(recipe.items())  # Keras would wrap a dict, to look for weights in it
         if frozen:
@@ -64,7 +65,8 @@ class Ranker(keras.Model):
 
     def get_config(self) -> dict[str, Any]:
         parts = {name: keras.saving.serialize_keras_object(getattr(self, name)) for name in ("news_encoder", "scorer")}
-        return {"format_version": FORMAT_VERSION, "name": self.name, "recipe": self.recipe, **parts}
+        facts = {name: getattr(self, name) for name in ("name", "recipe", "negatives_drawn")}
+        return {"format_version": FORMAT_VERSION, **facts, **parts}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
@@ -73,7 +75,9 @@ class Ranker(keras.Model):
         news_encoder, scorer = (
             keras.saving.deserialize_keras_object(config[name]) for name in ("news_encoder", "scorer")
         )
-        return cls(news_encoder, scorer, config["recipe"], name=config["name"])
+        model = cls(news_encoder, scorer, config["recipe"], name=config["name"])
+        model.negatives_drawn = config["negatives_drawn"]
+        return model
 
     def save_assets(self, folder: str) -> None:
         self.lexicon.save(Path(folder))

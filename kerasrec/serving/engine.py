@@ -10,7 +10,7 @@ import numpy as np
 from kerasrec.batching.groups import EMPTY, Groups, single_articles, whole_lists
 from kerasrec.batching.lexicon import Catalogue
 from kerasrec.batching.logs import latest_clicks
-from kerasrec.batching.packer import Packer, Sizes
+from kerasrec.batching.packer import Packer
 from kerasrec.data.ragged import Ragged, ranges
 from kerasrec.data.tables import Articles, Impressions
 from kerasrec.evaluation.scoring import Diverged, encode, run
@@ -27,17 +27,6 @@ _BULK = 1000  # articles from which a shape of their own pays for its compilatio
 
 # On JAX a prediction takes the weights away from their model for a while, and recommenders may share a model.
 _locks: WeakKeyDictionary[keras.Model, threading.Lock] = WeakKeyDictionary()
-
-
-class _FixedPacker(Packer):
-    """A packer that is told its shape, in place of measuring it."""
-
-    def __init__(self, catalogue: Catalogue, part: keras.Model, sizes: Sizes, steps: Sizes, clusters: int = 0) -> None:
-        self._catalogue, self._inputs, self.sizes = catalogue, set(part.input), sizes
-        self._texts = {name: text for name, text in catalogue.texts.items() if f"{name}_items" in part.input}
-        self._lengths = {name: text.lengths for name, text in self._texts.items()}
-        self._steps = {name: count for name, count in steps.items() if f"{name}_items" in part.input}
-        self._most_clusters = clusters if "cluster_places" in part.input else 0
 
 
 class Engine:
@@ -76,7 +65,7 @@ class Engine:
             for name, length in lengths.items():
                 sizes |= {f"{name}_lanes": _LANES, f"{name}_words": _LANES * length}
             groups = single_articles(np.setdiff1d(rows, bulk))
-            for pack, output in run(encoder, _FixedPacker(catalogue, encoder, sizes, lengths), groups):
+            for pack, output in run(encoder, Packer(catalogue, encoder.input, sizes, lengths), groups):
                 vectors[pack.articles] = output[: len(pack.articles)]
         return replace(catalogue, vectors=_finite(vectors))
 
@@ -124,7 +113,7 @@ class Engine:
         lanes = histories + (histories > 1)  # the packer does not count on filling every lane to its end
         sizes = {"rows": rows, "histories": histories, "history_lanes": lanes}
         sizes |= {"clusters": histories * self._clusters, "articles": histories * self.history_length + rows * SLOTS}
-        packer = _FixedPacker(catalogue, part, sizes, {"history": self.history_length}, self._clusters)
+        packer = Packer(catalogue, part.input, sizes, {"history": self.history_length}, self._clusters)
 
         results = np.zeros((log.candidates.lengths.sum(), *(() if as_list else part.output.shape[-1:])), np.float32)
         with self._scoring:

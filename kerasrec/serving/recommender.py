@@ -34,7 +34,6 @@ class Recommender:
         articles: `data.articles`, a table as `kerasrec.read_articles` takes it, or a list of dicts.
         shortlist: How many articles `recommend` scores exactly, where one dot product cannot score them all.
         clicks: Whether the events given to `observe` report clicks. If not, `live_ranker` ranks from views alone.
-        negatives_drawn: Set this for a `live_ranker` that was trained on a log of clicks alone.
 
     Example:
         >>> recommender = Recommender(model, data.articles)
@@ -49,7 +48,6 @@ class Recommender:
         *,
         shortlist: int = SHORTLIST,
         clicks: bool = True,
-        negatives_drawn: bool = False,
     ) -> None:
         self._shortlist, articles = _count(shortlist, "shortlist", MAX_CANDIDATES), as_articles(articles)
         self.model = kerasrec.load(os.fspath(model)) if isinstance(model, str | os.PathLike) else model
@@ -57,7 +55,7 @@ class Recommender:
             raise KerasrecError(f"A recommender needs a model of kerasrec, not {type(model).__name__}.")
         self._engine, self._lock = Engine(self.model, shortlist), threading.Lock()
         self._shelf = Shelf(articles, self._engine.encode(articles, first=True))
-        self._activity = Activity(self.model.signals, self._shelf, clicks, negatives_drawn)
+        self._activity = Activity(self.model.signals, self._shelf, clicks, self.model.negatives_drawn)
         readers = np.array(self.model.lexicon.tables.get("user", ()), object)
         self._users = dict(zip(readers, self.model.lexicon.rows("user", readers).tolist(), strict=True))
 

@@ -106,9 +106,11 @@ class SignalState:
             signals[rows] = self._signals(block, history_shares(block), slots, heads, clicks, advance=False)
         return signals
 
-    def forget(self, user_id: str) -> None:
-        """Removes a reader's id and visits. Their share of the articles' counts, which names nobody, stays."""
+    def forget(self, user_id: str) -> bool:
+        """Removes a reader's id and visits, and tells if there were any. Their share of the articles' counts stays."""
+        held = user_id in self._visits.latest
         self._visits.forget(user_id)
+        return held
 
     def copy(self) -> Self:
         return copy.deepcopy(self)

@@ -68,9 +68,7 @@ def load(name: str) -> tuple["keras.Model", Tokenizer]:
 
 def keras_nlp() -> ModuleType:
     """Imports keras-nlp, which also lets Keras find a saved backbone's layers."""
-    with backend.silenced():
-        import keras_nlp
-    return keras_nlp
+    return backend.import_quietly("keras_nlp")
 
 
 def _tokenizer(name: str) -> Tokenizer:

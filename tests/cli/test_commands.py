@@ -67,6 +67,7 @@ def test_live_ranker_keeps_all_of_training_and_none_of_dev(command, tiny_backbon
     status, out, _ = command("train", *arguments, "--epochs=1", "--output=run")
     assert status == 0
     assert all(phrase in out for phrase in ("live_ranker (replayed clicks)", "live_ranker (no clicks)", "drawn"))
+    assert kerasrec.load("run").negatives_drawn
     assert kerasrec.load("run").signals.until == kerasrec.load_dataset(data).train.times.max()
 
 

@@ -11,7 +11,7 @@ from kerasrec.models.ranker import Ranker
 from kerasrec.report import Scored, build_report, example_rankings, write_report
 
 
-def scored(name: str, model: Ranker, impressions: Impressions, earlier: object = None) -> list[Scored]:
+def scored(name: str, model: Ranker, impressions: Impressions) -> list[Scored]:
     """A report's entries for a model: one, or one for each mode if it reads signals."""
     modes: dict[bool, Any] = MODES if model.signals else {True: None}
     return [

@@ -1,0 +1,52 @@
+"""Imports point one way, and frameworks stay where they belong."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "kerasrec"
+LEVELS = [
+    {"errors", "cache"},
+    {"files", "settings", "backend", "presets"},
+    {"data"},
+    {"text", "signals", "distribution"},
+    {"batching", "layers"},
+    {"models"},
+    {"evaluation"},
+    {"zoo", "report"},
+    {"training", "serving", "exporting"},
+    {"cli"},
+    {"__main__", "__init__"},
+]
+LEVEL = {name: level for level, names in enumerate(LEVELS) for name in names}
+FRAMEWORKS = {
+    "tensorflow": {"batching/dataset.py", "backend.py", "distribution", "exporting"},
+    "jax": {"backend.py", "distribution"},
+    "torch": {"backend.py", "distribution"},
+    "keras_nlp": {"text"},
+}
+
+
+def imports(node):
+    if isinstance(node, ast.If) and getattr(node.test, "id", "") == "TYPE_CHECKING":
+        return
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        yield from (f"{node.module}.{alias.name}" if hasattr(node, "module") else alias.name for alias in node.names)
+    for child in ast.iter_child_nodes(node):
+        yield from imports(child)
+
+
+@pytest.mark.parametrize("file", sorted(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py")))
+def test_imports(file):
+    part = file.split("/")[0].removesuffix(".py")
+    for name in imports(ast.parse((PACKAGE / file).read_text(encoding="utf-8"))):
+        top, second, *_ = *name.split("."), ""
+        assert (top, second) != ("keras", "src")
+        assert top != "pickle"
+        if top in FRAMEWORKS:
+            assert file.startswith(tuple(FRAMEWORKS[top])), name
+        if top == "keras":
+            assert part not in ("data", "signals", "batching", "report"), name
+        if top == "kerasrec" and second in LEVEL and second != part:
+            assert LEVEL[second] < LEVEL[part], name
