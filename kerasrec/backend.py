@@ -150,6 +150,23 @@ def segment_sum(rows: Tensor, segments: Tensor, count: int) -> Tensor:
     return ops.segment_sum(rows, segments, count)
 
 
+def arrived(batch: Any) -> Any:
+    """The batch, once JAX has copied it. A CPU step that must wait for it runs on another thread: see `prepare`."""
+    if current() == "jax":
+        import jax
+
+        if jax.default_backend() == "cpu":
+            return jax.block_until_ready(jax.device_put(batch))
+    return batch
+
+
+def fed_on_arrival(train_function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keras's train function, given only batches that have `arrived`."""
+    if current() != "jax":
+        return train_function
+    return lambda state, batches: train_function(state, map(arrived, batches))
+
+
 def predict(model: Any, inputs: dict[str, np.ndarray]) -> np.ndarray:
     """A model's output for one batch, compiled where the backend compiles, in single precision."""
     context: AbstractContextManager[Any] = nullcontext()
@@ -157,10 +174,5 @@ def predict(model: Any, inputs: dict[str, np.ndarray]) -> np.ndarray:
         import torch
 
         context = torch.no_grad()
-    elif current() == "jax":
-        import jax
-
-        # A step whose inputs are still being copied runs on another thread, whose memory `prepare` cannot keep.
-        inputs = jax.block_until_ready(jax.device_put(inputs))
     with context:
-        return np.asarray(model.predict_on_batch(inputs), np.float32)
+        return np.asarray(model.predict_on_batch(arrived(inputs)), np.float32)

@@ -63,6 +63,11 @@ class Ranker(keras.Model):
     def settings(self) -> Settings:
         return Settings(**self.recipe)
 
+    def make_train_function(self, force: bool = False) -> None:
+        if force or self.train_function is None:  # type: ignore[has-type]
+            super().make_train_function(force=True)
+            self.train_function = backend.fed_on_arrival(self.train_function)  # type: ignore[has-type]
+
     def get_config(self) -> dict[str, Any]:
         parts = {name: keras.saving.serialize_keras_object(getattr(self, name)) for name in ("news_encoder", "scorer")}
         facts = {name: getattr(self, name) for name in ("name", "recipe", "negatives_drawn")}

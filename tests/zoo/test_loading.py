@@ -1,0 +1,76 @@
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import kerasrec
+from kerasrec import KerasrecError
+from kerasrec.settings import MODELS
+from tests.support import awkward
+
+ARTIFACTS = Path(__file__).parents[1] / "artifacts/format_1"
+SAVED = ARTIFACTS / "lstur_ini.keras"
+
+
+def rewritten(path, member, change):
+    with zipfile.ZipFile(SAVED) as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)) if name == member else old.read(name))
+    return path
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_format_1_opens_with_its_scores(name):
+    """The files were saved by JAX. Never write them again: they stand for what users have stored."""
+    expected = json.loads((ARTIFACTS / "scores.json").read_text())[name]
+    np.testing.assert_allclose(
+        kerasrec.score(kerasrec.load(ARTIFACTS / f"{name}.keras"), awkward()), expected, atol=1e-4
+    )
+
+
+def test_truncated_damaged_foreign_and_newer_files(tmp_path):
+    path = tmp_path / "model.keras"
+    path.write_bytes(SAVED.read_bytes()[:-100])
+    with pytest.raises(KerasrecError, match="cut short"):
+        kerasrec.load(path)
+    for member in "model.weights.h5", "assets/lexicon.json":
+        with pytest.raises(KerasrecError, match="damaged"):
+            kerasrec.load(rewritten(path, member, lambda content: content[: len(content) // 2]))
+    newer = rewritten(path, "config.json", lambda text: text.replace(b'"format_version": 1', b'"format_version": 99'))
+    with pytest.raises(KerasrecError, match="format version 99"):
+        kerasrec.load(newer)
+    keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]).save(path)
+    with pytest.raises(KerasrecError, match="not one of kerasrec"):
+        kerasrec.load(path)
+
+
+def test_code_in_a_file_is_not_run(tmp_path):
+    mark = tmp_path / "ran"
+    layer = keras.layers.Lambda(eval(f"lambda x: (open({str(mark)!r}, 'w').close(), x)[1]"), name="dot")
+
+    def plant(text):
+        config = json.loads(text)
+        config["config"]["scorer"]["config"]["layers"][-1].update(keras.saving.serialize_keras_object(layer))
+        return json.dumps(config)
+
+    with pytest.raises(KerasrecError, match="holds code"):
+        kerasrec.load(rewritten(tmp_path / "model.keras", "config.json", plant))
+    assert not mark.exists()
+
+
+def test_a_file_on_the_hub(monkeypatch, tmp_path):
+    def stand_in(repository, file):
+        if (repository, file) != ("owner/repo", "models/news.keras"):
+            raise OSError("404: not found")
+        return shutil.copy(SAVED, tmp_path / "news.keras")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", stand_in)
+    assert kerasrec.load("hf://owner/repo/models/news.keras").name == "lstur_ini"
+    with pytest.raises(KerasrecError, match=r"Cannot download.*404"):
+        kerasrec.load("hf://owner/repo/other.keras")
+    with pytest.raises(KerasrecError, match="must have the form"):
+        kerasrec.load("hf://owner/repo")
