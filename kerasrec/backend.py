@@ -155,7 +155,7 @@ def arrived(batch: Any) -> Any:
     if current() == "jax":
         import jax
 
-        if jax.default_backend() == "cpu":
+        if jax.default_backend() == "cpu" and jax.device_count() == 1:
             return jax.block_until_ready(jax.device_put(batch))
     return batch
 

@@ -65,11 +65,11 @@ def measure(engine: str, precision: str, name: str, folder: Path, budget: float,
     keras.config.set_dtype_policy(precision)
     data = kerasrec.load_dataset(folder)
     model = getattr(zoo, name)(data.train)
-    figures = {"step": step_seconds(model, kerasrec.batches(model, data.train), budget)}
+    figures = {"step": step_seconds(model, kerasrec.batches(model, data.split("train")), budget)}
     for call in ("first_evaluation", "second_evaluation") if evaluate else ():
-        figures[call] = seconds(lambda: kerasrec.evaluate(model, data.dev))
+        figures[call] = seconds(lambda: kerasrec.evaluate(model, data.split("dev")))
 
-    plan = epochs(model, data.train)
+    plan = epochs(model, data.split("train"))
     steps: list[Any] = []
     figures["packing"] = seconds(lambda: steps.extend(plan.epoch(0))) / plan.steps
     figures["clicks_per_second"] = plan.rows / plan.steps / figures["step"]  # what an epoch repeats does not count

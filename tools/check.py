@@ -19,14 +19,14 @@ ONCE = {
 
 def tests(backend: str) -> tuple[str, list[str]]:
     others = [f"--ignore={path}" for name, paths in ONCE.items() if name != backend for path in paths]
-    return backend, ["pytest", "-q", "--durations=5", "-p", "no:cacheprovider", *others]
+    return backend, ["pytest", "-q", "-p", "no:cacheprovider", *others]
 
 
 def run(job: tuple[str, list[str]]) -> int:
     backend, command = job
     environment = {**os.environ, "KERAS_BACKEND": backend}
     done = subprocess.run([sys.executable, "-m", *command], cwd=ROOT, env=environment, capture_output=True, text=True)
-    print(f"== {' '.join(command[:2])} {backend}\n{done.stdout}{done.stderr}", flush=True)
+    print(f"== {command[0]} {backend}\n{done.stdout}{done.stderr}", flush=True)
     return done.returncode
 
 

@@ -58,7 +58,9 @@ def make(name: str, sample: str) -> None:
         "bytes": target.stat().st_size,
         "text_model": config["text_model"],
         "best_epoch": config["best_epoch"],
-        "scores": {key: round(value, 4) for key, value in kerasrec.evaluate(kerasrec.load(target), data.dev).items()},
+        "scores": {
+            key: round(value, 4) for key, value in kerasrec.evaluate(kerasrec.load(target), data.split("dev")).items()
+        },
     }
     presets.INDEX.write_text(json.dumps({**presets.index(), name: entry}, indent=2) + "\n", encoding="utf-8")
 

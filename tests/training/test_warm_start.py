@@ -1,6 +1,3 @@
-from dataclasses import replace
-
-import keras
 import numpy as np
 import pytest
 
@@ -8,7 +5,7 @@ import kerasrec
 from kerasrec import KerasrecError, zoo
 from kerasrec.batching.logs import latest_clicks, mentioned_articles
 from kerasrec.data.ragged import Ragged
-from kerasrec.evaluation.scoring import encode, encoded
+from kerasrec.evaluation.scoring import encoded
 from kerasrec.settings import MODELS
 from kerasrec.training.teacher import Teacher
 from tests.support import newsroom, tiny
@@ -22,19 +19,18 @@ def news_vectors(model, log):
 def test_a_warm_model_ranks_by_likeness_to_the_history(name, tiny_backbone, monkeypatch):
     monkeypatch.setattr("kerasrec.training.warm_start._LEAST_STEPS", 1)
     log = newsroom().dev
-    if name == "cne_sue":  # its clusters count alike, whatever their sizes
-        log = replace(log, articles=replace(log.articles, categories=np.full(len(log.articles), "news", object)))
-    model = zoo.naml(log, backbone=tiny_backbone, projection=8) if name == "backbone" else tiny(name, log, projection=8)
+    wide = {"projection": 64}
+    model = zoo.naml(log, backbone=tiny_backbone, **wide) if name == "backbone" else tiny(name, log, **wide)
     assert kerasrec.warm_start(model, log, tiny_backbone) == tiny_backbone
-    projection = model.news_encoder.get_layer("news_projection")  # centre the vectors, as a longer warm start would
-    unscaled = keras.Model(model.news_encoder.input, projection.output)
-    centre = encode(unscaled, model.lexicon.catalogue(log.articles), np.arange(len(log.articles))).mean(axis=0)
-    projection.bias.assign(projection.bias - centre)
-    news, log = news_vectors(model, log), latest_clicks(log, 50)
+    # Vectors as a real teacher spreads them. CNE-SUE keeps the last two dimensions for itself.
+    catalogue = encoded(model, log.articles, np.arange(len(log.articles)))
+    news = catalogue.vectors[:, :-2] = np.random.default_rng(0).normal(0, 1 / 8, (catalogue.size, 62))
+    monkeypatch.setattr("kerasrec.evaluation.scoring.encoded", lambda *_: catalogue)
+    log = latest_clicks(log, 50)
     log = log.take(np.flatnonzero(log.histories.lengths >= 10))
     scores = Ragged.from_lengths(kerasrec.score(model, log), log.candidates.lengths)
     likeness = [news[log.candidates[i]] @ news[log.histories[i]].mean(axis=0) for i in range(len(log))]
-    assert np.mean([np.corrcoef(scores[i], likeness[i])[0, 1] for i in range(len(log))]) > 0.75
+    assert np.mean([np.corrcoef(scores[i], likeness[i])[0, 1] for i in range(len(log))]) > 0.85
 
 
 def test_a_frozen_news_encoder_learns_to_imitate_the_teacher(tiny_backbone):

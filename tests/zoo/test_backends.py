@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import kerasrec
+import kerasrec.zoo
 from kerasrec import backend
 from kerasrec.settings import MODELS
 from kerasrec.training.feeding import epochs
