@@ -93,7 +93,10 @@ def measure_peer(python: str, folder: Path, evaluate: bool) -> dict[str, float]:
         for split in "train", "dev":
             write_mind(latest_clicks(data.split(split), 50), Path(scratch, split))
         command = [python, str(Path(__file__).with_name("benchmark_peer.py")), scratch, "8", str(evaluate)]
-        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
+        done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"The peer failed:\n{done.stderr[-2000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def row(*cells: object) -> None:

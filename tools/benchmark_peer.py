@@ -25,7 +25,8 @@ def column(path: Path, index: int) -> list[str]:
 def build(folder: Path) -> LSTURModel:
     words = {word for title in column(folder / "train/news.tsv", 3) for word in word_tokenize(title)}
     for name, values in ("words", words), ("users", set(column(folder / "train/behaviors.tsv", 1))):
-        (folder / name).write_bytes(pickle.dumps({value: row for row, value in enumerate(sorted(values), 1)}))
+        rows = {value: row for row, value in enumerate(["", *sorted(values)])}  # row 0 is for what is unknown
+        (folder / name).write_bytes(pickle.dumps(rows))
     np.save(folder / "vectors.npy", np.random.default_rng(0).normal(0, 0.1, (len(words) + 1, 300)).astype("float32"))
     files = {"wordDict_file": "words", "userDict_file": "users", "wordEmb_file": "vectors.npy"}
     sizes = {"word_emb_dim": 300, "filter_num": 400, "attention_hidden_dim": 200, "gru_unit": 400, "window_size": 3}
