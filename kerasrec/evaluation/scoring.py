@@ -25,9 +25,13 @@ MODES = {True: "replayed clicks", False: "no clicks"}
 """What a report calls a score, by whether the signals saw the clicks of the log that was ranked."""
 
 _TOKENS_PER_PACK = 80_000
-_CANDIDATES_PER_PACK = 32_000
+_CANDIDATES_PER_PACK = 4000
+_HISTORIES_PER_PACK = 640
 _CANDIDATES_PER_PART = 2_000_000
 _ROWS_PER_HISTORY = 64
+
+_Rows = tuple[Groups, np.ndarray, np.ndarray]
+"""Groups, some of their row numbers, and the scores of those rows."""
 
 log = logging.getLogger("kerasrec")
 _frozen_vectors: WeakKeyDictionary[Catalogue, Any] = WeakKeyDictionary()
@@ -94,20 +98,44 @@ def score(model: Ranker, impressions: Impressions, *, replay_clicks: bool = True
     as_read = latest_clicks(impressions, model.settings.history_length)
     catalogue = encoded(model, impressions.articles, mentioned_articles(as_read), progress)
     slots = 16 if lengths.mean() > 24 else 8
-    per_pack = _CANDIDATES_PER_PACK // slots // (8 if model.signals or len(model.user_encoder.output.shape) == 4 else 1)
-    packer = None
+    parts = _groups(model, impressions, slots, replay_clicks and impressions.clicked is not None)
+    whole_scorer = model.signals or len(model.user_encoder.output.shape) == 4
     with progress_bar(len(scores), "Scoring", "candidates", progress) as bar:
-        for groups in _groups(model, impressions, slots, replay_clicks and impressions.clicked is not None):
-            if not (packer and packer.holds(groups)):
-                packer = Packer.measured(catalogue, model.scorer.input, groups, per_pack, finish=True)
-            for pack, output in run(model.scorer, packer, groups):
-                known = groups.columns["candidates"][pack.rows] != EMPTY
-                values = output[: len(pack.rows)][known]
-                if not np.isfinite(values).all():
-                    raise Diverged("The model gives scores that are not finite. Its training has diverged.")
-                scores[groups.columns["places"][pack.rows][known]] = values
-                bar.update(len(values))
+        for groups, rows, output in (_by_scorer if whole_scorer else _by_user_vectors)(model, catalogue, parts):
+            known = groups.columns["candidates"][rows] != EMPTY
+            values = output[known]
+            if not np.isfinite(values).all():
+                raise Diverged("The model gives scores that are not finite. Its training has diverged.")
+            scores[groups.columns["places"][rows][known]] = values
+            bar.update(len(values))
     return scores
+
+
+def _by_scorer(model: Ranker, catalogue: Catalogue, parts: Iterator[Groups]) -> Iterator[_Rows]:
+    packer = None
+    for groups in parts:
+        if not (packer and packer.holds(groups)):
+            per_pack = _CANDIDATES_PER_PACK // groups.columns["candidates"].shape[1]
+            packer = Packer.measured(catalogue, model.scorer.input, groups, per_pack, finish=True)
+        for pack, output in run(model.scorer, packer, groups):
+            yield groups, pack.rows, output[: len(pack.rows)]
+
+
+def _by_user_vectors(model: Ranker, catalogue: Catalogue, parts: Iterator[Groups]) -> Iterator[_Rows]:
+    """Where a history has one vector, packs hold no candidates, which the user encoder would project for nothing."""
+    assert catalogue.vectors is not None
+    packer = None
+    for groups in parts:
+        readers = replace(single_articles(np.full(len(groups), EMPTY)), histories=groups.histories, users=groups.users)
+        if not (packer and packer.holds(readers)):
+            packer = Packer.measured(catalogue, model.user_encoder.input, readers, _HISTORIES_PER_PACK, finish=True)
+        for pack, users in run(model.user_encoder, packer, readers):
+            rows = groups.rows.take(pack.rows)
+            candidates, owners = groups.columns["candidates"][rows.flat()], rows.owners()
+            blocks = (slice(start, start + 16) for start in range(0, len(owners), 16))  # each stays in the cache
+            products = [catalogue.vectors[candidates[block]] @ users[owners[block], :, None] for block in blocks]
+            if products:
+                yield groups, rows.flat(), np.concatenate(products)[..., 0]
 
 
 def _groups(model: Ranker, impressions: Impressions, slots: int, clicks: bool) -> Iterator[Groups]:

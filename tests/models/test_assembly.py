@@ -67,10 +67,17 @@ def test_tables_hold_only_what_the_log_mentions():
     assert "shares" not in model.lexicon.tokenizer.words
 
 
-def test_a_large_log_scores_the_same_in_many_packs(monkeypatch):
-    model, log = scrambled(tiny("cne_sue", newsroom().train)), newsroom().dev
+@pytest.mark.parametrize("name", ["lstur_ini", "cne_sue"])
+def test_a_large_log_scores_the_same_in_many_packs(name, monkeypatch):
+    model, log = scrambled(tiny(name, newsroom().train)), newsroom().dev
     whole = kerasrec.score(model, log)
-    for limit, value in ("_TOKENS_PER_PACK", 900), ("_CANDIDATES_PER_PACK", 300), ("_CANDIDATES_PER_PART", 250):
+    limits = {
+        "_TOKENS_PER_PACK": 900,
+        "_CANDIDATES_PER_PACK": 40,
+        "_HISTORIES_PER_PACK": 7,
+        "_CANDIDATES_PER_PART": 250,
+    }
+    for limit, value in limits.items():
         monkeypatch.setattr(f"kerasrec.evaluation.scoring.{limit}", value)
     np.testing.assert_allclose(kerasrec.score(model, log), whole, atol=1e-4, rtol=1e-5)
 
