@@ -44,7 +44,7 @@ def cells(runs: Sequence[dict[str, Any]]) -> str:
 
 def main(_: Sequence[str]) -> None:
     print(
-        "| Data | Ranker | AUC (95% interval) | Seeds' spread | MRR | nDCG@5 | nDCG@10 |\n|---|---|---|---|---|---|---|"
+        "| Data | Ranker | Seeds | AUC (95% interval) | Seeds' spread | MRR | nDCG@5 | nDCG@10 |\n|---|---|--:|---|--:|--:|--:|--:|"
     )
     for data in map(Path, DATA.value):
         reports = [report(data, model, seed) for model in NAMES.value for seed in range(SEEDS.value)]
@@ -54,7 +54,8 @@ def main(_: Sequence[str]) -> None:
         ):
             runs[ranker["label"]].append(ranker)
         for name, rankers in runs.items():
-            print(f"| {data.name} | {name} | {cells(rankers)} |")
+            seeds = "" if rankers[0]["baseline"] else len(rankers)
+            print(f"| {data.name} | {name} | {seeds} | {cells(rankers)} |")
 
 
 if __name__ == "__main__":
