@@ -43,9 +43,8 @@ def cells(runs: Sequence[dict[str, Any]]) -> str:
 
 
 def main(_: Sequence[str]) -> None:
-    print(
-        "| Data | Ranker | Seeds | AUC (95% interval) | Seeds' spread | MRR | nDCG@5 | nDCG@10 |\n|---|---|--:|---|--:|--:|--:|--:|"
-    )
+    print("| Data | Ranker | Seeds | AUC (95% interval) | Seeds' spread | MRR | nDCG@5 | nDCG@10 |")
+    print("|---|---|--:|---|--:|--:|--:|--:|")
     for data in map(Path, DATA.value):
         reports = [report(data, model, seed) for model in NAMES.value for seed in range(SEEDS.value)]
         runs = defaultdict(list)
