@@ -38,11 +38,11 @@ def inspect(dataset: Dataset) -> dict[str, Any]:
     logs = {name: dataset.split(name) for name in dataset.split_names}
     splits = {name: _describe(log) for name, log in logs.items()}
     if (train := logs.get("train")) is not None:
-        readers = _readers(train)
+        readers = train.reader_ids()
         seen = train.articles.ids[_used(train, train.candidates) | _used(train, train.histories)]
         for name in logs.keys() - {"train"}:
             log = logs[name]
-            splits[name]["unseen_readers"] = _share_outside(_readers(log), readers)
+            splits[name]["unseen_readers"] = _share_outside(log.reader_ids(), readers)
             splits[name]["unseen_articles"] = _share_outside(log.articles.ids[_used(log, log.candidates)], seen)
     articles = dataset.articles
     texts = {
@@ -90,7 +90,7 @@ def _describe(log: Impressions) -> dict[str, Any]:
     clicks = None if log.clicked is None else _count(log.candidates, log.clicked)
     return {
         "impressions": len(log),
-        "readers": len(_readers(log)),
+        "readers": len(log.reader_ids()),
         "anonymous_impressions": int((log.users == UNKNOWN).sum()),
         "candidate_articles": int(_used(log, log.candidates).sum()),
         "clicks": None if clicks is None else int(clicks.sum()),
@@ -122,10 +122,6 @@ def _used(log: Impressions, lists: Ragged) -> np.ndarray:
     used = np.zeros(len(log.articles) + 1, bool)  # the last place takes UNKNOWN
     used[lists.values[np.cumsum(depth, out=depth)[:-1] > 0]] = True
     return used[:-1]
-
-
-def _readers(log: Impressions) -> np.ndarray:
-    return log.user_ids[np.unique(log.users[log.users != UNKNOWN])]
 
 
 def _share_outside(ids: np.ndarray, seen: np.ndarray) -> float | None:

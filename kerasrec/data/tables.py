@@ -68,6 +68,10 @@ class Impressions:
             raise KerasrecError("The log has no labels: it does not say which candidates were clicked.")
         return replace(self.candidates, values=self.clicked)
 
+    def reader_ids(self) -> np.ndarray:
+        """The ids of the readers who have an impression here. `user_ids` may hold others too."""
+        return self.user_ids[np.unique(self.users[self.users != UNKNOWN])]
+
     def take(self, rows: np.ndarray | slice) -> Self:
         """Some of the impressions, over the same articles."""
         return replace(

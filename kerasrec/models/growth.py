@@ -13,7 +13,7 @@ import tokenizers
 
 from kerasrec.batching.lexicon import COLUMNS, Lexicon
 from kerasrec.batching.logs import latest_clicks, mentioned_articles
-from kerasrec.data.tables import UNKNOWN, Impressions
+from kerasrec.data.tables import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.layers import MaskedUserEmbedding
 from kerasrec.layers.lookup import Lookup
@@ -86,7 +86,7 @@ def _extended(model: Ranker, train: Impressions, most_words: int) -> Lexicon:
 
     def seen(name: str) -> np.ndarray:
         if name == "user":
-            return train.user_ids[np.setdiff1d(train.users, [UNKNOWN])]
+            return train.reader_ids()
         return getattr(train.articles, COLUMNS[name])[articles]
 
     for name, known in old.tables.items():

@@ -11,7 +11,7 @@ import numpy as np
 from kerasrec.backend import Tensor
 from kerasrec.batching.lexicon import COLUMNS, Lexicon
 from kerasrec.batching.logs import mentioned_articles
-from kerasrec.data.tables import UNKNOWN, Impressions
+from kerasrec.data.tables import Impressions
 from kerasrec.layers.layout import ToLanes, ToPacks, ToPadded
 from kerasrec.layers.lookup import Lookup
 from kerasrec.layers.packed import Lanes
@@ -138,8 +138,7 @@ class ReaderInputs(_Inputs):
 
     def users(self) -> tuple[Tensor, int]:
         """Each history's row in a table of the training log's readers, and the number of rows."""
-        users = np.unique(self._train.users)
-        return self.tensor("users"), self._lexicon.learn("user", self._train.user_ids[users[users != UNKNOWN]])
+        return self.tensor("users"), self._lexicon.learn("user", self._train.reader_ids())
 
     def clusters(self, part: str) -> Tensor:
         """The histories' clusters by category: `places`, `owners` or `members`."""

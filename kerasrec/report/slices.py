@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kerasrec.batching.logs import mentioned_articles
-from kerasrec.data.tables import UNKNOWN, Impressions
+from kerasrec.data.tables import Impressions
 from kerasrec.evaluation.metrics import blocks
 
 HISTORY_LENGTHS = {"none": (0, 0), "1 to 9": (1, 9), "10 to 49": (10, 49), "50 or more": (50, np.inf)}
@@ -24,7 +24,7 @@ class Slice(NamedTuple):
 def slices(impressions: Impressions, earlier: Impressions | None) -> Iterator[Slice]:
     """Slices by history length, and by whether the `earlier` log holds the reader or the clicked article."""
     if earlier:
-        seen = _among(impressions.user_ids, earlier.user_ids[np.setdiff1d(earlier.users, [UNKNOWN])])[impressions.users]
+        seen = _among(impressions.user_ids, earlier.reader_ids())[impressions.users]
         yield Slice("reader", "seen in the train split", seen)
         yield Slice("reader", "unseen", ~seen)
     lengths = impressions.histories.lengths
