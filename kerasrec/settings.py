@@ -40,7 +40,7 @@ class Settings(Checked):
     attention_dim: int = option(200, "The width of attention. In pooling, 0 gives the LSTUR paper's tanh(v.c + b).", 0)
     dropout: float = option(0.2, "The dropout rate.", 0, 0.99)
     projection: int = option(0, "Map news and user vectors to this width. 0 is the papers' architecture.", 0)
-    backbone: str | None = option(None, "A keras-nlp text backbone to use as the news encoder.")
+    backbone: str | None = option(None, "A keras-nlp text backbone as the news encoder. auto chooses by language.")
     freeze_news: bool = option(False, "Keep the news encoder fixed, and train the rest on its cached vectors.")
 
     filters: int = option(400, "The number of convolution filters.", 1)
@@ -55,6 +55,9 @@ class Settings(Checked):
     cross_attention: bool = option(True, "CNE-SUE: let the title and the abstract attend to each other.")
     gcn_depth: int = option(3, "CNE-SUE: rounds of graph convolution. 0 leaves the GCN out.", 0)
     cluster_attention: bool = option(True, "CNE-SUE: attend within and across clusters, or else pool the history.")
+    user_dropout: float | None = option(
+        None, "CNE-SUE: the user encoder's dropout rate. The default is dropout, or 0 with a projection.", 0, 0.99
+    )
 
     heads: int = option(16, "NRMS: the number of attention heads.", 1)
     head_dim: int = option(16, "NRMS: the width of a head.", 1)

@@ -8,7 +8,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "kerasrec"
 LEVELS = [
     {"errors", "cache"},
-    {"files", "settings", "backend", "presets"},
+    {"files", "settings", "backend", "presets", "monitoring"},
     {"data"},
     {"text", "signals", "distribution"},
     {"batching", "layers"},

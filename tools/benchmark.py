@@ -22,8 +22,7 @@ from absl import app, flags
 
 import kerasrec
 from kerasrec import backend
-from kerasrec.batching.logs import latest_clicks
-from kerasrec.data.simulation import write_mind
+from kerasrec.data.writing import write_mind
 
 WARM_UP = 2  # steps, of which the first compiles
 
@@ -51,7 +50,7 @@ def step_seconds(model: Any, dataset: Any, budget: float) -> float:
         model.stop_training = len(ends) > WARM_UP and ends[-1] - ends[WARM_UP - 1] > budget
 
     timer = keras.callbacks.LambdaCallback(on_train_batch_end=note)
-    model.fit(dataset, epochs=100, callbacks=[timer], shuffle=False, verbose=0)
+    model.fit(dataset, epochs=100, callbacks=[timer], verbose=0)
     return float(np.diff(ends[WARM_UP - 1 :]).mean())
 
 
@@ -91,7 +90,7 @@ def measure_peer(python: str, folder: Path, evaluate: bool) -> dict[str, float]:
     data = kerasrec.load_dataset(folder)
     with tempfile.TemporaryDirectory() as scratch:
         for split in "train", "dev":
-            write_mind(latest_clicks(data.split(split), 50), Path(scratch, split))
+            write_mind(data.split(split).latest_clicks(50), Path(scratch, split))
         command = [python, str(Path(__file__).with_name("benchmark_peer.py")), scratch, "8", str(evaluate)]
         done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:

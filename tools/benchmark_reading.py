@@ -16,11 +16,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 from absl import app, flags
 
-from kerasrec.data.simulation import simulate, write_mind
+from kerasrec.data.simulation import simulate
+from kerasrec.data.writing import write_events, write_mind
 
 FOLDER = flags.DEFINE_string("folder", None, "Where the simulated files are kept.", required=True)
 PEER = flags.DEFINE_string("peer", None, "A Python that has recommenders 1.2.1.")
@@ -57,19 +56,9 @@ def write_splits(folder: Path, share: float) -> None:
         write_mind(data.split(split), folder / split)
 
 
-def write_events(folder: Path, rows: float) -> None:
+def write_rows(folder: Path, rows: float) -> None:
     log = simulate(int(rows // 12), int(rows // 100), max(int(rows // 200), 24), candidates=12).split("train")
-    articles, owners = log.articles, log.candidates.owners()
-    events = {
-        "impression_id": pa.array(log.ids).take(owners),
-        "user_id": pa.array(log.user_ids).take(log.users[owners]),
-        "timestamp": log.times.astype("datetime64[s]")[owners],
-        "article_id": pa.array(articles.ids).take(log.candidates.flat()),
-        "clicked": log.labels.flat().astype(np.int8),
-    }
-    folder.mkdir(parents=True)
-    pyarrow.csv.write_csv(pa.table({"article_id": articles.ids, "title": articles.titles}), folder / "articles.csv")
-    pyarrow.csv.write_csv(pa.table(events), folder / "events.csv")
+    write_events(log, folder)
 
 
 def prepared(folder: Path, write: Callable[[Path, float], None], size: float) -> Path:
@@ -100,7 +89,7 @@ def main(_: list[str]) -> None:
                 wall, cpu = measure(f"MIND shape, {size}: recommenders", PEER.value, THEIRS, folder) / ours
                 print(f"The first run is {wall:.1f} times as fast by wall time, and {cpu:.1f} times by CPU time.")
         for rows in map(int, EVENT_ROWS.value):
-            measure(f"{rows:,} event rows", sys.executable, OURS, prepared(root / f"events_{rows}", write_events, rows))
+            measure(f"{rows:,} event rows", sys.executable, OURS, prepared(root / f"events_{rows}", write_rows, rows))
 
 
 if __name__ == "__main__":

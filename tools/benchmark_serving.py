@@ -163,7 +163,7 @@ def main() -> None:
     options = flags.read(Options)
     require(options.model, "model")
     log = (kerasrec.load_dataset(options.data) if options.data else kerasrec.simulate()).split("dev")
-    start_backend(flags)
+    start_backend(flags.read(Engine))
     model = kerasrec.load(options.model)
     results: dict[str, Any] = {"model": model.name, "data": options.data or "simulated"}
     if options.readers:

@@ -1,60 +1,55 @@
 #!/usr/bin/env python3
-"""Trains every model on every data set with default settings, and prints the table of `docs/results.md`.
+"""Trains every experiment of `docs/results.md` on every data set, and prints its table.
 
 Finished runs in --output are reused, so the command can be stopped and started again.
 """
 
-import json
 import subprocess
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import mean
-from typing import Any
 
 from absl import app, flags
 
+from kerasrec.report.runs import compare_runs, format_comparison
 from kerasrec.settings import MODELS
+
+TRAIN, TREES = ("-m", "kerasrec", "train"), (str(Path(__file__).with_name("trees.py")),)
+SHORT = (*TRAIN, "--model=naml", "--backbone=auto", "--history_length=10", "--epochs=1", "--validation_share=0")
+EXPERIMENTS: dict[str, tuple[int, tuple[str, ...]]] = {
+    "trees": (3, TREES),
+    **{name: (3, (*TRAIN, f"--model={name}")) for name in MODELS},
+    **{f"{name}_cold": (1, (*TRAIN, f"--model={name}", "--text_model=none", "--epochs=2")) for name in MODELS[:3]},
+    "backbone": (1, (*TRAIN, "--model=naml", "--backbone=auto")),
+    "short_frozen": (1, SHORT),
+    "short_tuned": (1, (*SHORT, "--nofreeze_news")),
+}
+"""The number of seeds and the command of each."""
+SLOW = ("short_frozen", "short_tuned")
+"""These run on the first data set alone."""
 
 DATA = flags.DEFINE_list("data", None, "The data sets' folders.", required=True)
 OUTPUT = flags.DEFINE_string("output", "runs/results", "Where the runs go.")
-NAMES = flags.DEFINE_list("models", list(MODELS), "The models to train.")
-SEEDS = flags.DEFINE_integer("seeds", 3, "Runs of each model.")
+NAMES = flags.DEFINE_list("experiments", list(EXPERIMENTS), "The experiments to run.")
 
 
-def report(data: Path, model: str, seed: int) -> dict[str, Any]:
-    folder = Path(OUTPUT.value, data.name, f"{model}-{seed}")
+def finished(data: Path, name: str, seed: int) -> Path:
+    folder = Path(OUTPUT.value, data.name, f"{name}-{seed}")
     if not (folder / "metrics.json").exists():
-        options = [f"--data={data}", f"--model={model}", f"--seed={seed}", f"--output={folder}", "--overwrite"]
-        subprocess.run([sys.executable, "-m", "kerasrec", "train", *options], check=True, stdout=sys.stderr)
-    return json.loads((folder / "metrics.json").read_text(encoding="utf-8"))
-
-
-def cells(runs: Sequence[dict[str, Any]]) -> str:
-    """One ranker's means over its runs."""
-
-    def figure(metric: str, part: str = "value") -> str:
-        return f"{100 * mean(run[metric][part] for run in runs):.1f}"
-
-    aucs = [100 * run["auc"]["value"] for run in runs]
-    interval = f"**{figure('auc')}** ({figure('auc', 'low')}–{figure('auc', 'high')})"
-    return " | ".join([interval, f"{max(aucs) - min(aucs):.1f}", figure("mrr"), figure("ndcg@5"), figure("ndcg@10")])
+        options = [f"--data={data}", f"--seed={seed}", f"--output={folder}"]
+        subprocess.run([sys.executable, *EXPERIMENTS[name][1], *options], check=True, stdout=sys.stderr)
+    return folder
 
 
 def main(_: Sequence[str]) -> None:
-    print("| Data | Ranker | Seeds | AUC (95% interval) | Seeds' spread | MRR | nDCG@5 | nDCG@10 |")
-    print("|---|---|--:|---|--:|--:|--:|--:|")
-    for data in map(Path, DATA.value):
-        reports = [report(data, model, seed) for model in NAMES.value for seed in range(SEEDS.value)]
-        runs = defaultdict(list)
-        for ranker in sorted(
-            (ranker for each in reports for ranker in each["rankers"]), key=lambda r: not r["baseline"]
-        ):
-            runs[ranker["label"]].append(ranker)
-        for name, rankers in runs.items():
-            seeds = "" if rankers[0]["baseline"] else len(rankers)
-            print(f"| {data.name} | {name} | {seeds} | {cells(rankers)} |")
+    folders = [
+        finished(data, name, seed)
+        for number, data in enumerate(map(Path, DATA.value))
+        for name in NAMES.value
+        if not (number and name in SLOW)
+        for seed in range(EXPERIMENTS[name][0])
+    ]
+    print(format_comparison(compare_runs(folders)))
 
 
 if __name__ == "__main__":

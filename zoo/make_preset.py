@@ -20,8 +20,8 @@ import numpy as np
 import kerasrec
 from kerasrec import presets
 from kerasrec.cli.main import main
-from kerasrec.data.simulation import write_mind
 from kerasrec.data.tables import UNKNOWN
+from kerasrec.data.writing import write_mind
 
 
 def halve(source: Path, target: Path) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from kerasrec.batching import lanes
 from kerasrec.batching.groups import EMPTY, Groups
 from kerasrec.batching.lexicon import Catalogue
-from kerasrec.data.ragged import Ragged, ranges
+from kerasrec.data.ragged import Ragged, ranges, slices
 
 Sizes = dict[str, int]
 """The length of each axis of a pack: `rows`, `histories`, `articles`, `clusters`, `title_words`, `title_lanes`, ..."""
@@ -196,8 +196,8 @@ class Packer:
         keys, clusters = np.unique(histories.owners() * kinds + categories, return_inverse=True)
         return keys // kinds, clusters
 
-    def _count_clusters(self, histories: Ragged, chunk: int = 20_000) -> int:
-        parts = (histories.take(slice(start, start + chunk)) for start in range(0, len(histories), chunk))
+    def _count_clusters(self, histories: Ragged) -> int:
+        parts = map(histories.take, slices(len(histories)))
         return max(int(np.bincount(self._clusters(part)[0]).max(initial=1)) for part in parts)
 
     def _measure(self, groups: Groups, rows: int, finish: bool) -> Sizes:

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from kerasrec.batching.groups import EMPTY, Groups, group, history_order, row_runs
-from kerasrec.batching.logs import chunks
 from kerasrec.data.ragged import Ragged
 from kerasrec.data.tables import UNKNOWN, Impressions
 from kerasrec.errors import KerasrecError
@@ -14,7 +13,7 @@ from kerasrec.errors import KerasrecError
 def known_candidates(impressions: Impressions, clicked: bool) -> Ragged:
     """Each impression's clicked, or passed-over, candidates that the catalogue holds."""
     values, lengths = [], []
-    for part in chunks(impressions):
+    for part in impressions.chunks():
         candidates = part.candidates.flat()
         wanted = (part.labels.flat() == clicked) & (candidates != UNKNOWN)
         values.append(candidates[wanted])

@@ -27,7 +27,7 @@ def run(flags: Flags) -> str:
     impressions = data.split(options.split)
     if impressions.clicked is None:
         raise KerasrecError(f"{data.name} has no labels, so it cannot be evaluated. `kerasrec predict` ranks it.")
-    start_backend(flags)
+    start_backend(flags.read(Engine))
     from kerasrec.cli.reporting import report_on, scored
     from kerasrec.report import format_table
 

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import kerasrec
-from kerasrec import backend
 from kerasrec.cli.flags import Flags
-from kerasrec.cli.shared import Engine, Format, as_json, require, start_backend
+from kerasrec.cli.shared import Code, Engine, Format, as_json, require, start_backend
 from kerasrec.exporting.bundle import export, require_extra
 from kerasrec.settings import option
 
@@ -16,15 +15,14 @@ class Options:
     output: str = option("export", "A new or empty folder to write.")
 
 
-OPTIONS = (Options, Format)
+OPTIONS = (Options, Code, Format)
 
 
 def run(flags: Flags) -> str:
     options = flags.read(Options)
     require(options.model, "model")
     require_extra()
-    backend.select("tensorflow")  # both formats are made from its graphs, so there is no --backend
-    start_backend(Flags([Engine]))
+    start_backend(Engine(flags.read(Code).code, "tensorflow"))  # both formats are made from its graphs
     manifest = export(kerasrec.load(options.model), options.output)
     if flags.read(Format).json:
         return as_json(manifest)

@@ -21,7 +21,7 @@ def run(flags: Flags) -> str:
     options = flags.read(Options)
     require(options.user, "user")
     require(options.model or options.store, "model or --store")
-    start_backend(flags)
+    start_backend(flags.read(Engine))
     from kerasrec.serving.forgetting import forget
 
     places = " or ".join(filter(None, (options.model, options.store)))

@@ -13,6 +13,7 @@ from kerasrec.errors import KerasrecError
 COMMANDS = {
     "train": "Train a model, save it, and report on it.",
     "evaluate": "Compare models with each other and with baselines.",
+    "compare": "Tabulate finished runs, with the mean over their seeds.",
     "predict": "Write a MIND or EB-NeRD leaderboard submission.",
     "recommend": "Recommend articles to one reader.",
     "serve": "Serve recommendations over HTTP.",

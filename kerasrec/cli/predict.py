@@ -27,6 +27,6 @@ def run(flags: Flags) -> None:
     if not options.output.lower().endswith(".zip"):
         raise KerasrecError(f"--output must name a .zip file, not {options.output}.")
     impressions = open_data(flags).split(options.split)
-    start_backend(flags)
+    start_backend(flags.read(Engine))
     lines = kerasrec.predict(kerasrec.load(options.model), impressions, options.output, progress=True)
     logging.getLogger("kerasrec").info(f"Wrote the ranks of {lines:,} impressions to {options.output}")

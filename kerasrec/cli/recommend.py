@@ -47,7 +47,7 @@ def read_catalogue(flags: Flags) -> "Articles":
 
 
 def open_recommender(flags: Flags, articles: "Articles") -> "Recommender":
-    start_backend(flags)
+    start_backend(flags.read(Engine))
     return kerasrec.Recommender(**{**flags.given(Setup), "articles": articles})
 
 

@@ -31,7 +31,7 @@ def run(flags: Flags) -> None:
 
         from kerasrec.serving.app import create_app
     except ModuleNotFoundError as error:
-        raise KerasrecError(f"Serving needs {error.name}. In a clone of kerasrec: pip install '.[serve]'") from error
+        raise KerasrecError(f"Serving needs {error.name}. Install it with: pip install fastapi uvicorn") from error
     from kerasrec.serving.guard import bind
     from kerasrec.serving.service import Service
     from kerasrec.serving.store import Store

@@ -4,9 +4,11 @@ import json
 import logging
 import os
 from dataclasses import dataclass
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from kerasrec import backend
+from kerasrec.cli import own_code
 from kerasrec.cli.flags import Flags
 from kerasrec.data.options import ReadOptions
 from kerasrec.errors import KerasrecError
@@ -24,7 +26,12 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Engine:
+class Code:
+    code: str = option("", "A Python file of yours to run first, for a model with your own encoders or layers.")
+
+
+@dataclass(frozen=True)
+class Engine(Code):
     backend: str = option("", "jax, tensorflow or torch. The default is KERAS_BACKEND, or else the fastest installed.")
 
 
@@ -43,15 +50,16 @@ def open_data(flags: Flags) -> "Dataset":
     return load_dataset(source.data or None, **tables, **flags.given(ReadOptions))
 
 
-def start_backend(flags: Flags, *modules: str) -> None:
-    """Imports Keras on the chosen backend and then `modules`, without the lines that TensorFlow writes as it loads."""
-    backend.select(flags.read(Engine).backend)
+def start_backend(engine: Engine, *modules: str) -> ModuleType | None:
+    """Imports Keras on the chosen backend and `modules` quietly, and then any `--code`, which it returns."""
+    backend.select(engine.backend)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     for module in "keras", *modules:
         backend.import_quietly(module)
     logging.getLogger("tensorflow").setLevel(logging.ERROR)  # it takes a second model's first calls for retracing
     backend.prepare()
     backend.reuse_compiled_code()
+    return own_code.run(engine.code) if engine.code else None
 
 
 def require(value: Any, flag: str) -> None:

@@ -2,26 +2,30 @@
 
 import importlib.util
 import logging
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import kerasrec
 from kerasrec import backend
+from kerasrec.cli import own_code
 from kerasrec.cli.flags import Flags
 from kerasrec.cli.shared import Engine, Format, Source, as_json, open_data, start_backend
 from kerasrec.data.options import ReadOptions
 from kerasrec.distribution import Cluster
 from kerasrec.errors import KerasrecError
-from kerasrec.settings import Checked, Settings, option
+from kerasrec.settings import MODELS, Checked, Settings, option
 from kerasrec.training.folder import MODEL, RunFolder
 from kerasrec.training.options import Run
 
 if TYPE_CHECKING:
     from kerasrec.data.dataset import Dataset
+    from kerasrec.data.tables import Impressions
     from kerasrec.distribution.replicas import Replicas
     from kerasrec.models.ranker import Ranker
     from kerasrec.training.run import Outcome, Setup
@@ -50,8 +54,8 @@ def run(flags: Flags) -> str:
     _check_early(flags, options)
     data = _data(flags)
     impressions, _ = data.split("train"), data.single or data.dev  # a fault in dev should not wait for the end
-    start_backend(flags, "kerasrec.batching.dataset")
-    from kerasrec import zoo
+    engine = flags.read(Engine)
+    code = start_backend(engine, "kerasrec.batching.dataset")
     from kerasrec.training.identity import identity, inherited
     from kerasrec.training.run import train
 
@@ -63,8 +67,9 @@ def run(flags: Flags) -> str:
             plan = replace(
                 inherited(plan, start, flags.given(Run)) if start else plan, packs=plan.packs or replicas.count
             )
-            setup = _setup(options, identity(plan, settings, impressions, start), replicas, claim)
-            builder = partial(kerasrec.grow, start) if start else getattr(zoo, plan.model)
+            builder = partial(kerasrec.grow, start) if start else _builder(plan.model, code)
+            this_run = {**identity(plan, settings, impressions, start), "code": own_code.fingerprint(engine.code)}
+            setup = _setup(options, this_run, replicas, claim)
             outcome = train(builder, impressions, plan, settings, setup)
         if not (replicas.is_chief and (folder := setup.folder)):
             return ""
@@ -79,10 +84,38 @@ def run(flags: Flags) -> str:
 def _check_early(flags: Flags, options: Options) -> None:
     """Refuses what it can before the slow steps."""
     flags.read(Settings)
+    plan = flags.read(Run)
+    if code := flags.read(Engine).code:
+        own_code.source(code)
+    elif plan.model not in MODELS and not plan.init:
+        raise _no_such_model(plan.model)
     if options.folder and not options.overwrite:
         options.folder.require_free()
     if options.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise KerasrecError("--tensorboard needs TensorBoard. Install it with: pip install tensorboard")
+
+
+def _no_such_model(name: str) -> KerasrecError:
+    return KerasrecError(f"--model must be one of {', '.join(MODELS)} or a function in --code, but is {name!r}.")
+
+
+def _builder(name: str, code: ModuleType | None) -> Callable[..., "Ranker"]:
+    """The user's function of that name, or else the zoo's."""
+    from kerasrec import zoo
+    from kerasrec.models.ranker import Ranker
+
+    build = own_code.builder(code, name) or (getattr(zoo, name) if name in MODELS else None)
+    if build is None:
+        raise _no_such_model(name)
+
+    def named(train: "Impressions", **settings: Any) -> Ranker:
+        model = build(train, **settings)
+        if not isinstance(model, Ranker):
+            raise KerasrecError(f"{name} must return what `kerasrec.ranker` builds, not {type(model).__name__}.")
+        model.name = name
+        return model
+
+    return named
 
 
 def _data(flags: Flags) -> "Dataset":
@@ -101,7 +134,7 @@ def _setup(options: Options, identity: dict[str, Any], replicas: "Replicas", cla
 
     if replicas.processes > 1 and not options.output:
         raise KerasrecError("Several processes need --output, a folder that all of them see.")
-    folder = options.folder or RunFolder.numbered(Path("runs", identity["model"]), identity, options.restart)
+    folder = options.folder or RunFolder.numbered(Path("runs", Path(identity["model"]).name), identity, options.restart)
     callbacks = []
     if replicas.is_chief:
         claim.enter_context(folder.claimed())
@@ -113,7 +146,8 @@ def _setup(options: Options, identity: dict[str, Any], replicas: "Replicas", cla
 
 
 def _configuration(flags: Flags, plan: Run, outcome: "Outcome", setup: "Setup") -> dict[str, Any]:
-    groups: tuple[type, ...] = (Source, Options, Cluster, Format, ReadOptions)
+    groups: tuple[type, ...] = (Source, Options, Engine, Cluster, Format, ReadOptions)
+    given = {**flags.given(Run), **flags.given(Settings)}
     return {
         **{name: value for group in groups for name, value in asdict(flags.read(group)).items()},
         **asdict(plan),
@@ -126,6 +160,8 @@ def _configuration(flags: Flags, plan: Run, outcome: "Outcome", setup: "Setup") 
         "best_epoch": outcome.best_epoch,
         "data_fingerprint": setup.standing.identity["data"],
         "init_fingerprint": setup.standing.identity["init"],
+        "code_fingerprint": setup.standing.identity["code"],
+        "given": {name: value for name, value in given.items() if name not in ("model", "seed")},
         "versions": {
             "kerasrec": kerasrec.__version__,
             **{name: version(name) for name in ("keras", "numpy", backend.current())},

@@ -16,7 +16,7 @@ from kerasrec.data.schemas import EVENTS, parse_columns
 from kerasrec.data.sources import Source, read_table
 from kerasrec.data.table import TEXT, Table, factorize, strings
 from kerasrec.data.tables import UNKNOWN, Articles, Impressions
-from kerasrec.data.times import parse_times
+from kerasrec.data.times import parse_times, recent
 from kerasrec.errors import KerasrecError
 
 WHOLE = ""
@@ -90,7 +90,8 @@ def read_events(sources: Mapping[str, Source], articles: Articles, options: Read
         log = _with_label_notes(log, rows)
     clicked_items = np.unique(rows.items[(rows.labels == 1) | log.negatives_drawn])
     index.rows(rows.item_ids.take(clicked_items), "histories")  # counts the clicks that histories lack
-    log = index.check(log, rows.name)
+    wanted = recent(log, options, rows.name)
+    log, firsts = index.check(log, rows.name).take(wanted), firsts[wanted]
 
     splits = {}
     for part in np.unique(rows.parts[firsts]):

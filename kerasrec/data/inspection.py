@@ -39,11 +39,12 @@ def inspect(dataset: Dataset) -> dict[str, Any]:
     splits = {name: _describe(log) for name, log in logs.items()}
     if (train := logs.get("train")) is not None:
         readers = train.reader_ids()
-        seen = train.articles.ids[_used(train, train.candidates) | _used(train, train.histories)]
+        seen = train.articles.ids[train.mentioned_articles()]
         for name in logs.keys() - {"train"}:
             log = logs[name]
             splits[name]["unseen_readers"] = _share_outside(log.reader_ids(), readers)
-            splits[name]["unseen_articles"] = _share_outside(log.articles.ids[_used(log, log.candidates)], seen)
+            shown = log.articles.ids[log.candidates.holds(len(log.articles))]
+            splits[name]["unseen_articles"] = _share_outside(shown, seen)
     articles = dataset.articles
     texts = {
         "title": articles.titles,
@@ -92,7 +93,7 @@ def _describe(log: Impressions) -> dict[str, Any]:
         "impressions": len(log),
         "readers": len(log.reader_ids()),
         "anonymous_impressions": int((log.users == UNKNOWN).sum()),
-        "candidate_articles": int(_used(log, log.candidates).sum()),
+        "candidate_articles": int(log.candidates.holds(len(log.articles)).sum()),
         "clicks": None if clicks is None else int(clicks.sum()),
         "one_class_impressions": None if clicks is None else int((clicks % log.candidates.lengths == 0).sum()),
         "first_time": str(log.times.min().astype("datetime64[s]")),
@@ -112,16 +113,6 @@ def _count(lists: Ragged, marked: np.ndarray) -> np.ndarray:
     """How many marked values each row holds."""
     places = np.flatnonzero(marked)
     return np.searchsorted(places, lists.stops) - np.searchsorted(places, lists.starts)
-
-
-def _used(log: Impressions, lists: Ragged) -> np.ndarray:
-    """Whether each article is in any row. Overlapping rows are never spelled out, as that could take gigabytes."""
-    depth = np.zeros(len(lists.values) + 1, np.int32)
-    np.add.at(depth, lists.starts, np.int32(1))
-    np.add.at(depth, lists.stops, np.int32(-1))
-    used = np.zeros(len(log.articles) + 1, bool)  # the last place takes UNKNOWN
-    used[lists.values[np.cumsum(depth, out=depth)[:-1] > 0]] = True
-    return used[:-1]
 
 
 def _share_outside(ids: np.ndarray, seen: np.ndarray) -> float | None:

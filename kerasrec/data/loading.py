@@ -22,6 +22,7 @@ from kerasrec.data.mind import read_mind
 from kerasrec.data.options import ReadOptions
 from kerasrec.data.sources import Source
 from kerasrec.data.tables import Articles, Impressions
+from kerasrec.data.times import recent
 from kerasrec.errors import KerasrecError
 
 if TYPE_CHECKING:
@@ -49,8 +50,9 @@ def load_dataset(
         **options: Fields of `ReadOptions`. `columns` may also be a mapping from fields to column names.
 
     Example:
-        >>> data = load_dataset(articles="stories.csv", events="views.parquet", columns="user_id=cookie")
-        >>> len(data.train), len(data.dev)
+        >>> data = load_dataset(articles="logs/articles.csv", events="logs/events.csv", timezone="Europe/Oslo")
+        >>> data.split_names
+        ('train', 'dev')
     """
     settings = _settings(options)
     if source is None and articles is not None and events is not None:
@@ -96,7 +98,8 @@ def _benchmark(name: str, logs: Mapping[str, Callable[[], Log]], options: ReadOp
     def read(split: str) -> Impressions:
         log, articles = logs[split](), catalogue(split)
         parse = partial(read_mind, log.file) if log.history is None else partial(read_ebnerd, log.file, log.history)
-        return _finish(cached(log.files, options, articles, lambda: {WHOLE: parse(articles, options)}))[WHOLE]
+        whole = _finish(cached(log.files, options, articles, lambda: {WHOLE: parse(articles, options)}))[WHOLE]
+        return whole.take(recent(whole, options, str(log.file)))
 
     readers = {split: partial(read, split) for split in logs}
     return Dataset(name, readers, lambda: union([catalogue(split) for split in logs]), single)

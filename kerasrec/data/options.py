@@ -2,9 +2,10 @@
 
 import io
 import zoneinfo
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from kerasrec.errors import KerasrecError
+from kerasrec.settings import option
 
 MAX_LINE = 2_000_000
 """Characters in a line of a text file, and in any one field."""
@@ -18,27 +19,19 @@ MAX_UNPACKED = 64 * 2**30
 class ReadOptions:
     """What the files cannot say for themselves. Each field is a keyword of `load_dataset` and a command-line flag."""
 
-    columns: str = field(
-        default="",
-        metadata={"help": "Columns with unusual names, such as user_id=visitor,title=rubrik. FIELD= ignores a field."},
+    columns: str = option(
+        "", "Columns with unusual names, such as user_id=visitor,title=rubrik. FIELD= ignores a field."
     )
-    encoding: str = field(default="utf-8", metadata={"help": "The encoding of text files, such as cp1252 or utf-16."})
-    date_order: str = field(
-        default="", metadata={"help": "dmy or mdy, for dates such as 01/02/2024 where the file does not settle it."}
+    encoding: str = option("utf-8", "The encoding of text files, such as cp1252 or utf-16.")
+    date_order: str = option("", "dmy or mdy, for dates such as 01/02/2024 where the file does not settle it.")
+    timezone: str = option("", "The zone of times that name none, such as Europe/Oslo. Without it, UTC.")
+    since: str = option("", "Leave out impressions before this time, such as 2024-03-13. Histories stay whole.")
+    dev_share: float = option(
+        0.2, "The latest share of an events table without splits that becomes dev. 0 keeps it whole."
     )
-    timezone: str = field(
-        default="", metadata={"help": "The zone of times that name none, such as Europe/Oslo. Without it, UTC."}
-    )
-    dev_share: float = field(
-        default=0.2,
-        metadata={"help": "The latest share of an events table without splits that becomes dev. 0 keeps it whole."},
-    )
-    drawn_negatives: int = field(
-        default=9, metadata={"help": "How many other articles to draw for each click, in a log of clicks alone."}
-    )
-    live_hours: float = field(
-        default=48.0,
-        metadata={"help": "Drawn negatives were published or clicked at most this many hours before the click."},
+    drawn_negatives: int = option(9, "How many other articles to draw for each click, in a log of clicks alone.")
+    live_hours: float = option(
+        48.0, "Drawn negatives were published or clicked at most this many hours before the click."
     )
 
     def __post_init__(self) -> None:

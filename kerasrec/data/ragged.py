@@ -1,6 +1,6 @@
 """Lists of different lengths in flat arrays."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Self
@@ -66,6 +66,16 @@ class Ragged:
         """The row of each item of `flat()`."""
         return np.repeat(np.arange(len(self)), self.lengths)
 
+    def holds(self, size: int) -> np.ndarray:
+        """Whether any row holds each number below `size`. Overlapping rows are read once, and -1 does not count."""
+        order = np.argsort(self.starts, kind="stable")
+        stops = self.stops[order]
+        starts = np.maximum(self.starts[order], np.r_[0, np.maximum.accumulate(stops)[:-1]])
+        apart, held = type(self)(self.values, starts, np.maximum(starts, stops)), np.zeros(size + 1, bool)
+        for rows in slices(len(self)):
+            held[apart.take(rows).flat()] = True
+        return held[:-1]
+
     def checksums(self) -> np.ndarray:
         """A 64-bit polynomial hash of each row's values in order, at a cost that overlapping rows do not add to."""
         base, step = 0x9E3779B97F4A7C15, 2**20
@@ -80,6 +90,11 @@ class Ragged:
             sums[inside], total = running[bounds[inside] - start - 1], running[-1:]
         before, after = np.split(sums[inverse], 2)
         return (after - before) * np.uint64(pow(base, -1, 2**64)) ** self.starts.astype(np.uint64)
+
+
+def slices(count: int, size: int = 50_000) -> Iterator[slice]:
+    """`count` rows in consecutive parts, so that work on their items takes bounded memory. There is at least one."""
+    return (slice(start, start + size) for start in range(0, max(count, 1), size))
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -1,8 +1,6 @@
 """A seeded, simulated newsroom. Every word, article, reader and click in it is invented."""
 
 from itertools import product
-from os import PathLike
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +8,8 @@ import pyarrow.compute as pc
 
 from kerasrec.data.dataset import Dataset
 from kerasrec.data.ragged import Ragged, ranges
-from kerasrec.data.tables import UNKNOWN, Articles, Impressions
+from kerasrec.data.tables import Articles, Impressions
+from kerasrec.data.writing import joined
 from kerasrec.errors import KerasrecError
 
 CATEGORIES = ("news", "sports", "finance", "food", "travel", "health", "science", "music", "motors", "weather")
@@ -64,37 +63,6 @@ def simulate(
     return Dataset("simulated newsroom", {"train": lambda: train, "dev": lambda: dev}, lambda: catalogue)
 
 
-def write_mind(impressions: Impressions, folder: str | PathLike[str]) -> None:
-    """Writes a split as MIND's `news.tsv` and `behaviors.tsv`, which keep whole seconds and no publication times."""
-    folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    articles = impressions.articles
-    fields = (articles.ids, articles.categories, articles.subcategories, articles.titles, articles.abstracts)
-    one_line = [pc.replace_substring_regex(pa.array(field, pa.string()), r"[\t\r\n]", " ") for field in fields]
-    (folder / "news.tsv").write_bytes(_lines(*one_line, "", "[]", "[]"))
-
-    ids = [*articles.ids, "unknown"]
-    # Three spellings of each id, so that a label costs no text operation.
-    spellings = pa.array([name + suffix for suffix in ("", "-0", "-1") for name in ids])
-    user_ids = pa.array([*impressions.user_ids, ""])
-    with (folder / "behaviors.tsv").open("wb") as file:
-        for start in range(0, len(impressions), 50_000):
-            part = impressions.take(slice(start, start + 50_000))
-            shown = part.candidates.flat() % len(ids)
-            if part.clicked is not None:
-                shown = shown + len(ids) * (1 + part.labels.flat())
-            times = pc.strftime(pa.array(part.times.astype("datetime64[s]")), "%m/%d/%Y %I:%M:%S %p")
-            file.write(
-                _lines(
-                    pa.array(part.ids, pa.string()),
-                    user_ids.take(np.where(part.users == UNKNOWN, len(user_ids) - 1, part.users)),
-                    pc.replace_substring_regex(times, r"\b0(\d/|\d:\d\d:)", r"\1"),
-                    _joined(spellings, part.histories.flat(), part.histories.lengths),
-                    _joined(spellings, shown, part.candidates.lengths),
-                )
-            )
-
-
 def _catalogue(rng: np.random.Generator, topics: np.ndarray, published: np.ndarray) -> Articles:
     count = len(topics)
     syllables = ["".join(letters) for letters in product("bdfgklmnprstvz", "aeiou")]
@@ -109,7 +77,7 @@ def _catalogue(rng: np.random.Generator, topics: np.ndarray, published: np.ndarr
         owners = np.repeat(topics, lengths)
         topical = common + owners * per_topic + _zipf(rng, per_topic, len(owners))
         chosen = np.where(rng.random(len(owners)) < 0.4, topical, _zipf(rng, common, len(owners)))
-        return pc.utf8_capitalize(_joined(words, chosen, lengths)).to_numpy(zero_copy_only=False)
+        return pc.utf8_capitalize(joined(words, chosen, lengths)).to_numpy(zero_copy_only=False)
 
     names = np.array([f"{name}{number + 1}" for name in CATEGORIES for number in range(SUBCATEGORIES)], object)
     return Articles(
@@ -172,12 +140,3 @@ def _zipf(rng: np.random.Generator, ranks: int, count: int) -> np.ndarray:
 
 def _numbered(prefix: str, count: int) -> np.ndarray:
     return np.array([f"{prefix}{number}" for number in range(1, count + 1)], object)
-
-
-def _joined(words: pa.Array, chosen: np.ndarray, lengths: np.ndarray) -> pa.Array:
-    """Consecutive runs of the chosen words, with spaces between."""
-    return pc.binary_join(pa.LargeListArray.from_arrays(np.r_[0, np.cumsum(lengths)], words.take(chosen)), " ")
-
-
-def _lines(*fields: pa.Array | str) -> bytes:
-    return "".join(f"{line}\n" for line in pc.binary_join_element_wise(*fields, "\t").to_pylist()).encode()

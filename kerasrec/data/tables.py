@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
 
-from kerasrec.data.ragged import Ragged
+from kerasrec.data.ragged import Ragged, slices
 from kerasrec.errors import KerasrecError
 
 UNKNOWN = -1
@@ -82,6 +83,23 @@ class Impressions:
             histories=self.histories.take(rows),
             candidates=self.candidates.take(rows),
         )
+
+    def chunks(self) -> Iterator[Self]:
+        """The log in consecutive parts, so that work on its candidates takes bounded memory."""
+        return map(self.take, slices(len(self)))
+
+    def latest_clicks(self, count: int) -> Self:
+        """The log with each history cut to its last `count` clicks."""
+        return replace(self, histories=self.histories.last(count))
+
+    def mentioned_articles(self) -> np.ndarray:
+        """The catalogue rows that some history or candidate list holds."""
+        return np.flatnonzero(self.histories.holds(len(self.articles)) | self.candidates.holds(len(self.articles)))
+
+    def times_shown(self) -> np.ndarray:
+        """How many candidate lists hold each article."""
+        bins = len(self.articles) + 1  # the first takes `UNKNOWN`
+        return np.sum([np.bincount(part.candidates.flat() + 1, minlength=bins) for part in self.chunks()], axis=0)[1:]
 
     def fingerprint(self) -> str:
         """A hash of the articles and impressions. It does not depend on the files' format or the arrays' layout."""

@@ -8,7 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kerasrec.data.options import ReadOptions
-from kerasrec.data.table import Table, factorize, lookup
+from kerasrec.data.table import TEXT, Table, factorize, lookup
+from kerasrec.data.tables import Impressions
+from kerasrec.errors import KerasrecError
 
 NAT = np.datetime64("NaT", "us")
 SECOND = 10**6
@@ -55,6 +57,21 @@ def parse_times(
             refuse(~zoned, "has no time zone, but other times have one. Name its zone with --timezone.")
         times[present] = found
     return times[codes]
+
+
+def recent(log: Impressions, options: ReadOptions, name: str) -> np.ndarray | slice:
+    """The rows of the log that `options.since` keeps."""
+    if not options.since:
+        return slice(None)
+    try:
+        text = pa.array([str(options.since).strip()], TEXT)
+        (start,) = parse_times(Table("", {"--since": text}, np.zeros(1, int)), "--since", options)
+    except KerasrecError as error:
+        raise KerasrecError(str(error).partition(": ")[2]) from None  # it has no file and no line
+    if start > log.times.max():
+        last = log.times.max().astype("datetime64[s]")
+        raise KerasrecError(f"{name} has no impression since {options.since}. Its last is at {last} UTC.")
+    return np.flatnonzero(log.times >= start)
 
 
 def _parse(texts: pa.Array, order: str, mind: bool, refuse: _Refuse) -> tuple[np.ndarray, np.ndarray]:

@@ -18,6 +18,7 @@ import keras
 import numpy as np
 
 from kerasrec.errors import KerasrecError
+from kerasrec.monitoring import arranged
 
 Logs = dict[str, float] | None
 
@@ -71,7 +72,7 @@ class Replicas:
         self, model: keras.Model, dataset: Any, *, callbacks: Sequence[keras.callbacks.Callback] = (), **options: Any
     ) -> keras.callbacks.History:
         """`model.fit` on all the devices, starting from the chief's weights. Callbacks see `model` itself."""
-        options = {"shuffle": False, **options, **({} if self.is_chief else {"verbose": 0})}
+        options |= {} if self.is_chief else {"verbose": 0}
         if self.count == 1:
             return model.fit(dataset, callbacks=list(callbacks), **options)
         self.share_weights(model)
@@ -160,7 +161,7 @@ class _Relay(keras.callbacks.Callback):
     def __init__(self, replicas: Replicas, model: keras.Model, callbacks: Sequence[keras.callbacks.Callback]) -> None:
         super().__init__()
         self._replicas, self._local = replicas, model
-        self._callbacks = keras.callbacks.CallbackList(list(callbacks), add_history=True, model=model)
+        self._callbacks = keras.callbacks.CallbackList(arranged(callbacks), add_history=True, model=model)
 
     def pull(self) -> None:
         assign(training_state(self._local), values(training_state(self.model)))

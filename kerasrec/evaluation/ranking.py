@@ -7,7 +7,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from kerasrec.batching.logs import chunks
 from kerasrec.data.tables import Impressions
 from kerasrec.evaluation.metrics import METRICS, ranking_metrics
 from kerasrec.evaluation.scoring import MODES, Diverged, score
@@ -31,7 +30,7 @@ def predict(model: Ranker, impressions: Impressions, path: str | Path, progress:
 
     def parts() -> Iterator[tuple[Impressions, np.ndarray]]:  # lazy, so that a bad path is refused before the work
         scores = score(model, impressions, progress=progress)
-        for part in chunks(impressions):
+        for part in impressions.chunks():
             head, scores = np.split(scores, [part.candidates.lengths.sum()])
             yield part, head
 
@@ -41,8 +40,10 @@ def predict(model: Ranker, impressions: Impressions, path: str | Path, progress:
 class RankingMetrics(keras.callbacks.Callback):
     """Adds `val_auc`, `val_mrr`, `val_ndcg@5` and `val_ndcg@10` to each epoch's logs.
 
-    Put it before the callbacks that read them, such as `EarlyStopping(monitor="val_auc", mode="max")`.
+    Stock callbacks can then follow them, as in `EarlyStopping(monitor="val_auc")`.
     """
+
+    adds = tuple(f"val_{name}" for name in METRICS)
 
     def __init__(self, validation: Impressions) -> None:
         super().__init__()
@@ -53,4 +54,4 @@ class RankingMetrics(keras.callbacks.Callback):
             metrics = evaluate(self.model, self.validation)
         except Diverged:  # the callbacks after this one can still restore good weights
             metrics, self.model.stop_training = dict.fromkeys(METRICS, np.nan), True
-        logs.update({f"val_{name}": metrics[name] for name in METRICS})
+        logs.update(zip(self.adds, map(metrics.get, METRICS), strict=True))

@@ -14,7 +14,6 @@ from tqdm.auto import tqdm
 from kerasrec import backend
 from kerasrec.batching.groups import EMPTY, Groups, history_order, single_articles, whole_lists
 from kerasrec.batching.lexicon import Catalogue
-from kerasrec.batching.logs import latest_clicks, mentioned_articles
 from kerasrec.batching.packer import Pack, Packer
 from kerasrec.batching.replay import state_before
 from kerasrec.data.tables import Articles, Impressions
@@ -95,8 +94,8 @@ def score(model: Ranker, impressions: Impressions, *, replay_clicks: bool = True
     scores = np.full(lengths.sum(), -np.inf, np.float32)
     if not len(scores):
         return scores
-    as_read = latest_clicks(impressions, model.settings.history_length)
-    catalogue = encoded(model, impressions.articles, mentioned_articles(as_read), progress)
+    as_read = impressions.latest_clicks(model.settings.history_length)
+    catalogue = encoded(model, impressions.articles, as_read.mentioned_articles(), progress)
     slots = 16 if lengths.mean() > 24 else 8
     parts = _groups(model, impressions, slots, replay_clicks and impressions.clicked is not None)
     whole_scorer = model.signals or len(model.user_encoder.output.shape) == 4
@@ -140,7 +139,7 @@ def _by_user_vectors(model: Ranker, catalogue: Catalogue, parts: Iterator[Groups
 
 def _groups(model: Ranker, impressions: Impressions, slots: int, clicks: bool) -> Iterator[Groups]:
     """The log in parts of bounded size. Equal histories lie in one part, unless signals call for time order."""
-    users, as_read = model.lexicon.users(impressions), latest_clicks(impressions, model.settings.history_length)
+    users, as_read = model.lexicon.users(impressions), impressions.latest_clicks(model.settings.history_length)
     order, shared = history_order(as_read, users)
     if state := model.signals:
         if not state.accepts(impressions):

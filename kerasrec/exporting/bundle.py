@@ -48,7 +48,7 @@ def export(model: "Ranker", output: str | os.PathLike[str]) -> dict[str, Any]:
 
 def require_extra() -> None:
     if missing := [name for name in ("onnx", "onnxruntime", "tf2onnx") if not importlib.util.find_spec(name)]:
-        raise KerasrecError(f'Export needs {", ".join(missing)}. In a clone of kerasrec, run: pip install ".[onnx]"')
+        raise KerasrecError(f"Export needs {', '.join(missing)}. Install with: pip install {' '.join(missing)}")
 
 
 def _write(model: "Ranker", folder: Path) -> None:

@@ -4,7 +4,6 @@ import difflib
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import fields
-from functools import partial
 from typing import Any, cast
 
 import keras
@@ -12,18 +11,17 @@ import keras
 from kerasrec import backend
 from kerasrec.backend import Tensor
 from kerasrec.batching.lexicon import Lexicon
-from kerasrec.batching.logs import latest_clicks
 from kerasrec.data.tables import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.layers import MaskedUserEmbedding
 from kerasrec.layers.dot_scores import DotScores
-from kerasrec.layers.listwise import ListCrossentropy
 from kerasrec.layers.unit_length import UnitLength
 from kerasrec.models.inputs import ArticleInputs, ReaderInputs
 from kerasrec.models.live_head import live_head
 from kerasrec.models.news_encoders import transformer
 from kerasrec.models.ranker import Ranker
 from kerasrec.settings import Settings
+from kerasrec.text import pretrained
 
 NewsEncoder = Callable[[ArticleInputs, Settings], Tensor]
 UserEncoder = Callable[[ReaderInputs, Settings], Tensor]
@@ -72,10 +70,12 @@ def ranker(
     if not isinstance(train, Impressions):
         raise KerasrecError(f"A model is built from a training log, such as `data.train`, not {type(train).__name__}.")
     backend.prepare()
+    if backbone := settings.get("backbone"):
+        settings["backbone"] = pretrained.choose(os.fspath(backbone), train.articles.titles[train.mentioned_articles()])
     reader = _Reader(_resolve(defaults or {}, settings))
     chosen, lexicon = cast(Settings, reader), Lexicon()
 
-    as_read = latest_clicks(train, chosen.history_length)
+    as_read = train.latest_clicks(chosen.history_length)
     articles = ArticleInputs(as_read, lexicon)
     news = (transformer if chosen.backbone else news_encoder)(articles, chosen)
     if chosen.projection:
@@ -108,8 +108,7 @@ def ranker(
     news_model = keras.Model(articles.tensors, news, name="news_encoder")
     model = Ranker(news_model, keras.Model(readers.tensors, scores, name="scorer"), reader.used, name=name)
     model.lexicon, model.signals, model.negatives_drawn = lexicon, readers.signals, train.negatives_drawn
-    loss = ListCrossentropy if live else partial(keras.losses.CategoricalCrossentropy, from_logits=True)
-    model.compile(optimizer, loss(reduction="mean_with_sample_weight"))
+    model.compile(optimizer)
     return model
 
 

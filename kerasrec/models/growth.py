@@ -1,25 +1,21 @@
 """Makes room in a trained model for the words, categories and readers of another log."""
 
-import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import pandas as pd
-import tokenizers
 
 from kerasrec.batching.lexicon import COLUMNS, Lexicon
-from kerasrec.batching.logs import latest_clicks, mentioned_articles
 from kerasrec.data.tables import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.layers import MaskedUserEmbedding
 from kerasrec.layers.lookup import Lookup
 from kerasrec.models.ranker import Ranker
 from kerasrec.models.user_encoders import FULL_TABLE_LIMIT, LOW_RANK
-from kerasrec.text.tokenizer import UNKNOWN_WORD, JsonTokenizer
+from kerasrec.text.tokenizer import JsonTokenizer
 
 ADJUSTABLE = ("learning_rate", "clip_norm", "batch_size", "negatives", "clicks_per_history", "vocabulary_size")
 """The settings that leave a model's layers as they are."""
@@ -42,7 +38,7 @@ def grow(model: Ranker, train: Impressions, **settings: Any) -> Ranker:
     if fixed := [f"{n}={recipe[n]}" for n, value in settings.items() if n not in ADJUSTABLE and value != recipe[n]]:
         raise KerasrecError(f"A trained model keeps its {', '.join(fixed)}. Only {', '.join(ADJUSTABLE)} can change.")
     chosen, config = replace(model.settings, **settings), model.get_config()
-    lexicon = _extended(model, latest_clicks(train, chosen.history_length), chosen.vocabulary_size)
+    lexicon = _extended(model, train.latest_clicks(chosen.history_length), chosen.vocabulary_size)
     config["recipe"] |= settings
     config["negatives_drawn"] = train.negatives_drawn
 
@@ -81,7 +77,7 @@ def new_optimizer(model: keras.Model, **changes: Any) -> keras.optimizers.Optimi
 
 def _extended(model: Ranker, train: Impressions, most_words: int) -> Lexicon:
     """The model's lexicon, with whatever `train` adds at the end of each table."""
-    old, articles = model.lexicon, mentioned_articles(train)
+    old, articles = model.lexicon, train.mentioned_articles()
     lexicon = Lexicon(old.tokenizer, dict(old.lengths))
 
     def seen(name: str) -> np.ndarray:
@@ -94,17 +90,8 @@ def _extended(model: Ranker, train: Impressions, most_words: int) -> Lexicon:
     fixed = model.settings.backbone or model.settings.freeze_news  # a frozen encoder would never learn a new word
     if isinstance(old.tokenizer, JsonTokenizer) and not fixed:
         texts = (text for name in old.lengths for text in seen(name) if text)
-        lexicon.tokenizer = _with_words(old.tokenizer, JsonTokenizer.from_texts(texts, most_words).words)
+        lexicon.tokenizer = old.tokenizer.with_words(JsonTokenizer.from_texts(texts, most_words).words)
     return lexicon
-
-
-def _with_words(tokenizer: JsonTokenizer, words: list[str]) -> JsonTokenizer:
-    with tempfile.TemporaryDirectory() as folder:
-        tokenizer.save(Path(folder))
-        copy = tokenizers.Tokenizer.from_file(str(Path(folder, tokenizer.FILE)))
-    ids = {word: row for row, word in enumerate(dict.fromkeys([*tokenizer.words, *words]))}
-    copy.model = tokenizers.models.WordLevel(ids, unk_token=UNKNOWN_WORD)
-    return JsonTokenizer(copy)
 
 
 def _rows(lexicon: Lexicon) -> dict[str, int]:

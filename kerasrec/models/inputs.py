@@ -10,7 +10,6 @@ import numpy as np
 
 from kerasrec.backend import Tensor
 from kerasrec.batching.lexicon import COLUMNS, Lexicon
-from kerasrec.batching.logs import mentioned_articles
 from kerasrec.data.tables import Impressions
 from kerasrec.layers.layout import ToLanes, ToPacks, ToPadded
 from kerasrec.layers.lookup import Lookup
@@ -75,7 +74,7 @@ class _Inputs(PackInputs):
 
     @cached_property
     def _mentioned(self) -> np.ndarray:
-        return mentioned_articles(self._train)
+        return self._train.mentioned_articles()
 
 
 class ArticleInputs(_Inputs):

@@ -1,5 +1,6 @@
 """The model class of the whole zoo, and what it stores in a `.keras` file."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -7,8 +8,11 @@ import keras
 
 from kerasrec import backend
 from kerasrec.batching.lexicon import Lexicon
+from kerasrec.data.tables import Impressions
 from kerasrec.errors import KerasrecError
+from kerasrec.layers.listwise import ListCrossentropy
 from kerasrec.layers.packed import serializable
+from kerasrec.monitoring import arranged
 from kerasrec.settings import Settings
 
 if TYPE_CHECKING:
@@ -63,6 +67,30 @@ class Ranker(keras.Model):
     def settings(self) -> Settings:
         return Settings(**self.recipe)
 
+    def compile(self, optimizer: Any = "rmsprop", loss: Any = None, *arguments: Any, **options: Any) -> None:
+        """As Keras's, but the loss defaults to the model's own: a softmax cross-entropy over a list's candidates."""
+        if loss is None:
+            listwise = "lists" in self.scorer.input
+            kind = ListCrossentropy if listwise else partial(keras.losses.CategoricalCrossentropy, from_logits=True)
+            loss = kind(reduction="mean_with_sample_weight")
+        elif _takes_probabilities(loss):
+            raise KerasrecError(
+                "That loss takes probabilities, but a model's scores are logits. Leave the loss out to keep the "
+                "model's own, or give one with from_logits=True."
+            )
+        super().compile(optimizer, loss, *arguments, **options)
+
+    def fit(self, x: Any = None, *arguments: Any, callbacks: Any = None, **options: Any) -> keras.callbacks.History:
+        """As Keras's, on `kerasrec.batches(model, log)`. `RankingMetrics` may stand anywhere among the callbacks."""
+        if isinstance(x, Impressions) or isinstance(options.get("validation_data"), Impressions):
+            raise KerasrecError(
+                "`fit` takes `kerasrec.batches(model, log)`, not the log. To validate on a log, add the callback "
+                "`kerasrec.RankingMetrics(log)`."
+            )
+        if not isinstance(callbacks, keras.callbacks.CallbackList):
+            callbacks = arranged(keras.tree.flatten(callbacks or []))
+        return super().fit(x, *arguments, callbacks=callbacks, **{"shuffle": False, **options})
+
     def make_train_function(self, force: bool = False) -> None:
         if force or self.train_function is None:  # type: ignore[has-type]
             super().make_train_function(force=True)
@@ -107,6 +135,14 @@ class Ranker(keras.Model):
             super().compile_from_config(config)
         else:
             self.compile(**keras.saving.deserialize_keras_object(config))
+
+
+def _takes_probabilities(loss: Any) -> bool:
+    """Such a loss would clip the scores and train to nothing, with no error."""
+    loss = keras.losses.get(loss) if isinstance(loss, str) else loss
+    if isinstance(loss, keras.losses.Loss):
+        return getattr(loss, "from_logits", True) is False
+    return loss in (keras.losses.categorical_crossentropy, keras.losses.binary_crossentropy)
 
 
 def require_known_format(version: int) -> None:

@@ -36,14 +36,17 @@ def gru_concatenated(readers: ReaderInputs, settings: Settings) -> Tensor:
 def structural(readers: ReaderInputs, settings: Settings) -> Tensor:
     """CNE-SUE's: a GCN over the history's clusters, then each candidate's attention within and across them."""
     history, lanes = readers.history.in_lanes(), readers.history.lanes
+    if (dropout := settings.user_dropout) is None:
+        # A warm start sends each cluster's size through the GCN in one dimension, which dropout would erase.
+        dropout = 0.0 if settings.projection else settings.dropout
     if settings.gcn_depth:
-        gcn = HierarchicalClusterGCN(settings.gcn_depth, settings.dropout, name="gcn")
+        gcn = HierarchicalClusterGCN(settings.gcn_depth, dropout, name="gcn")
         history = gcn([history, readers.clusters("places")], owners=readers.clusters("owners"))
     if not settings.cluster_attention:
         return _pool(history, readers, settings)
     within, across = (probe(settings, readers.width, f"{name}_probe")(readers.news) for name in ("within", "across"))
     clusters = {part: readers.clusters(part) for part in ("places", "members")}
-    attention = ClusterAttention(settings.dropout, name="cluster_attention")
+    attention = ClusterAttention(dropout, name="cluster_attention")
     return attention(history, within, across, lanes, clusters, readers.lists)
 
 

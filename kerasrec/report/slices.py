@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerasrec.batching.logs import mentioned_articles
 from kerasrec.data.tables import Impressions
 from kerasrec.evaluation.metrics import blocks
 
@@ -31,7 +30,7 @@ def slices(impressions: Impressions, earlier: Impressions | None) -> Iterator[Sl
     for name, (least, most) in HISTORY_LENGTHS.items():
         yield Slice("history", name, (least <= lengths) & (lengths <= most))
     if earlier:
-        known = _among(impressions.articles.ids, earlier.articles.ids[mentioned_articles(earlier)])
+        known = _among(impressions.articles.ids, earlier.articles.ids[earlier.mentioned_articles()])
         seen = _clicked_any(impressions, known)
         yield Slice("clicked article", "seen in the train split", seen)
         yield Slice("clicked article", "new", ~seen)

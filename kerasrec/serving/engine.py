@@ -9,7 +9,6 @@ import numpy as np
 
 from kerasrec.batching.groups import EMPTY, Groups, single_articles, whole_lists
 from kerasrec.batching.lexicon import Catalogue
-from kerasrec.batching.logs import latest_clicks
 from kerasrec.batching.packer import Packer
 from kerasrec.data.ragged import Ragged, ranges
 from kerasrec.data.tables import Articles, Impressions
@@ -99,7 +98,7 @@ class Engine:
         """A part's output for each candidate of a log with no empty list. One reader gets a pack of their own."""
         as_list = part is self._model.scorer
         each = np.arange(len(log))
-        groups = whole_lists(latest_clicks(log, self.history_length), users, each, each, SLOTS, 1)
+        groups = whole_lists(log.latest_clicks(self.history_length), users, each, each, SLOTS, 1)
         places = groups.columns["places"]
         if signals is not None:
             groups.columns["signals"] = np.where(places[..., None] == EMPTY, 0, signals[places])

@@ -6,9 +6,6 @@ from kerasrec.data.tables import Impressions
 from kerasrec.signals.history import CATEGORY, history_shares
 from kerasrec.signals.state import SignalState
 
-PART = 50_000
-"""Impressions handled at once, which bounds the temporary arrays."""
-
 
 def popularity(impressions: Impressions, earlier: Impressions | None = None) -> dict[str, np.ndarray]:
     """`popularity`, the article's clicks with a half-life of six hours, and its smoothed `click rate` with one of 48.
@@ -25,5 +22,4 @@ def popularity(impressions: Impressions, earlier: Impressions | None = None) -> 
 
 def category_affinity(impressions: Impressions) -> np.ndarray:
     """The share of the reader's latest 50 clicks that are in the candidate's category."""
-    parts = (impressions.take(slice(start, start + PART)) for start in range(0, max(len(impressions), 1), PART))
-    return np.concatenate([history_shares(part, 50)[:, CATEGORY] for part in parts], dtype=np.float32)
+    return np.concatenate([history_shares(part, 50)[:, CATEGORY] for part in impressions.chunks()], dtype=np.float32)

@@ -55,6 +55,13 @@ class JsonTokenizer:
         ids = self._tokenizer.get_vocab()
         return sorted(ids, key=ids.__getitem__)
 
+    def with_words(self, words: Iterable[str]) -> Self:
+        """A copy of a word tokenizer that also knows `words`. The known ones keep their ids."""
+        copy = tokenizers.Tokenizer.from_str(self._tokenizer.to_str())
+        ids = {word: row for row, word in enumerate(dict.fromkeys([*self.words, *words]))}
+        copy.model = models.WordLevel(ids, unk_token=UNKNOWN_WORD)
+        return type(self)(copy)
+
     def encode(self, texts: Sequence[str], length: int) -> Ragged:
         self._tokenizer.enable_truncation(length)
         chunks = (list(texts[start : start + _CHUNK]) for start in range(0, len(texts), _CHUNK))

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from kerasrec.batching.epochs import Epochs
-from kerasrec.batching.logs import latest_clicks, mentioned_articles
 from kerasrec.batching.replay import MOST_CANDIDATES, Lists, recent_signals, state_before
 from kerasrec.batching.sampling import Clicks
 from kerasrec.data.tables import Impressions
@@ -21,14 +20,14 @@ def epochs(model: Ranker, impressions: Impressions, packs: int = 1) -> Epochs:
     draw: Clicks | Lists
     if model.signals:
         impressions, signals = recent_signals(state_before(model.signals, impressions), impressions, MOST_CANDIDATES)
-    impressions, users = latest_clicks(impressions, settings.history_length), model.lexicon.users(impressions)
+    impressions, users = impressions.latest_clicks(settings.history_length), model.lexicon.users(impressions)
     if model.signals:
         draw = Lists(impressions, signals, users, settings.clicks_per_history)
         rows = round(rows * draw.rows_per_list)
     else:
         draw = Clicks(impressions, users, settings.negatives, settings.clicks_per_history)
     if settings.freeze_news:
-        catalogue = encoded(model, impressions.articles, mentioned_articles(impressions), progress=True)
+        catalogue = encoded(model, impressions.articles, impressions.mentioned_articles(), progress=True)
     else:
         catalogue = model.lexicon.catalogue(impressions.articles)
     return Epochs(draw, catalogue, model.input, rows, packs)

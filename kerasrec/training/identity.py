@@ -13,7 +13,6 @@ from kerasrec.data.tables import Impressions
 from kerasrec.distribution.replicas import Replicas
 from kerasrec.errors import KerasrecError
 from kerasrec.models.ranker import Ranker
-from kerasrec.settings import MODELS
 from kerasrec.training.options import Run
 from kerasrec.training.standing import Standing
 
@@ -26,7 +25,7 @@ def inherited(run: Run, start: Ranker, given: Mapping[str, Any]) -> Run:
             raise KerasrecError(f"--init keeps the starting model's {name}, {value}. Leave --{name} out.")
     if run.text_model not in ("auto", "none"):
         raise KerasrecError("--init needs no warm start. Leave --text_model out.")
-    return replace(run, model=start.name if start.name in MODELS else run.model, precision=precision)
+    return replace(run, model=start.name, precision=precision)
 
 
 def identity(run: Run, settings: Mapping[str, Any], impressions: Impressions, start: Ranker | None) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from kerasrec.settings import MODELS, Checked, option
 class Run(Checked):
     """How `kerasrec train` trains a model."""
 
-    model: str = option("lstur_con", f"One of {', '.join(MODELS)}.")
+    model: str = option("lstur_con", f"One of {', '.join(MODELS)}, or a builder in --code.")
     init: str = option(
         "", "A preset or a model file to go on training. Its tables grow to hold new words, categories and readers."
     )
@@ -35,6 +35,5 @@ class Run(Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, allowed in ("model", MODELS), ("precision", ("float32", "mixed_bfloat16")):
-            if getattr(self, name) not in allowed:
-                raise KerasrecError(f"{name} must be one of {', '.join(allowed)}, but is {getattr(self, name)!r}.")
+        if self.precision not in ("float32", "mixed_bfloat16"):
+            raise KerasrecError(f"precision must be float32 or mixed_bfloat16, but is {self.precision!r}.")

@@ -9,7 +9,6 @@ import numpy as np
 
 from kerasrec.batching.groups import single_articles
 from kerasrec.batching.lexicon import Catalogue
-from kerasrec.batching.logs import latest_clicks, mentioned_articles, times_shown
 from kerasrec.batching.packer import Packer
 from kerasrec.data.tables import Impressions
 from kerasrec.errors import KerasrecError
@@ -51,11 +50,11 @@ def warm_start(
     settings, rng = model.settings, np.random.default_rng(seed)
     if not settings.projection:
         raise KerasrecError("A warm start needs a projection, for example `lstur_con(data.train, projection=256)`.")
-    rows = mentioned_articles(latest_clicks(train, settings.history_length))
+    rows = train.latest_clicks(settings.history_length).mentioned_articles()
     catalogue, titles = model.lexicon.catalogue(train.articles), train.articles.titles[rows]
-    name = pretrained.choose(settings.backbone or text_model, titles)
+    name = settings.backbone or pretrained.choose(text_model, titles)
     log.info(f"Warm start from {name}")
-    shown = times_shown(train)[rows] + 1e-3
+    shown = train.times_shown()[rows] + 1e-3
     if settings.backbone:
         sample = rng.permutation(len(rows))[:_SAMPLE]
         _project_backbone(model, catalogue, rows[sample], shown[sample], progress)

@@ -37,7 +37,8 @@ def load(source: str | Path) -> Ranker:
         while error.__cause__ or error.__context__:
             error = error.__cause__ or error.__context__  # type: ignore[assignment]
         raise KerasrecError(
-            f"Cannot load {path}: it is damaged, or it holds code or a layer that has not been imported. "
+            f"Cannot load {path}: it is damaged, or it holds code or a layer that has not been imported "
+            "(--code imports a file). "
             f"{str(error)[:300]}"
         ) from error
 

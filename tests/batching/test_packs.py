@@ -8,7 +8,6 @@ from kerasrec import KerasrecError
 from kerasrec.batching.epochs import Epochs
 from kerasrec.batching.lanes import arrange
 from kerasrec.batching.lexicon import Lexicon
-from kerasrec.batching.logs import latest_clicks
 from kerasrec.batching.sampling import Clicks, draw_distinct
 from kerasrec.data.ragged import Ragged, ranges
 from kerasrec.text.tokenizer import JsonTokenizer
@@ -19,7 +18,7 @@ INPUTS += [f"{name}_{part}" for name in ("title", "history") for part in ("items
 
 
 def plan(log, rows, cap=8, packs=1):
-    log = latest_clicks(log, 50)
+    log = log.latest_clicks(50)
     lexicon = Lexicon(JsonTokenizer.from_texts(log.articles.titles, 1000), {"title": 32})
     lexicon.learn("category", log.articles.categories)
     catalogue = lexicon.catalogue(log.articles)

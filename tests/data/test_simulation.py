@@ -5,7 +5,8 @@ import pytest
 
 from kerasrec.data.loading import load_dataset
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.simulation import simulate, write_mind
+from kerasrec.data.simulation import simulate
+from kerasrec.data.writing import write_mind
 
 
 @pytest.fixture(scope="module")

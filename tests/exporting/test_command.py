@@ -69,7 +69,7 @@ def test_help_imports_no_framework(tmp_path):
 def test_a_missing_extra_names_the_install_command(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "tf2onnx", None)
     assert main(["export", "--model=model.keras"]) == 1
-    assert 'needs tf2onnx. In a clone of kerasrec, run: pip install ".[onnx]"' in capsys.readouterr().err
+    assert "needs tf2onnx. Install with: pip install tf2onnx" in capsys.readouterr().err
 
 
 def test_a_path_is_no_model(tmp_path):

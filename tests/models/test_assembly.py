@@ -17,7 +17,7 @@ def test_a_users_own_encoder_trains_and_saves(tmp_path):
         return readers.history.to_packs(keras.layers.GRU(readers.width)(history, mask=mask))
 
     model = kerasrec.ranker(clean(), news_encoders.title_cnn, stock_gru, learning_rate=0.03, **TINY["lstur_ini"])
-    losses = model.fit(kerasrec.batches(model, clean()), epochs=12, verbose=0, shuffle=False).history["loss"]
+    losses = model.fit(kerasrec.batches(model, clean()), epochs=12, verbose=0).history["loss"]
     assert losses[-1] < 0.9 * losses[0]
     model.save(tmp_path / "own.keras")
     loaded = kerasrec.load(tmp_path / "own.keras")

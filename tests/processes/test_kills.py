@@ -10,7 +10,7 @@ import pytest
 
 import kerasrec
 from kerasrec import backend
-from kerasrec.data.simulation import write_mind
+from kerasrec.data.writing import write_mind
 from kerasrec.training.folder import RESULTS, RunFolder
 from kerasrec.training.standing import Standing
 from tests.processes import jobs

@@ -24,7 +24,7 @@ def fit(model, *callbacks, poison=None):
     model.set_weights(tiny("naml").get_weights())
     model.compile("adam", model.loss)
     spy = keras.callbacks.LambdaCallback(start, lambda *_: snapshots.append(model.get_weights()[0]))
-    model.fit(kerasrec.batches(model, clean()), epochs=6, callbacks=[spy, *callbacks], verbose=0, shuffle=False)
+    model.fit(kerasrec.batches(model, clean()), epochs=6, callbacks=[spy, *callbacks], verbose=0)
     return snapshots
 
 

@@ -12,8 +12,8 @@ import pytest
 
 import kerasrec
 from kerasrec import KerasrecError
-from kerasrec.data.simulation import write_mind
 from kerasrec.data.tables import UNKNOWN
+from kerasrec.data.writing import write_mind
 from kerasrec.models import growth
 from kerasrec.serving.forgetting import forget
 from kerasrec.serving.messages import Event

@@ -3,7 +3,6 @@ import pytest
 
 import kerasrec
 from kerasrec import KerasrecError, zoo
-from kerasrec.batching.logs import latest_clicks, mentioned_articles
 from kerasrec.data.ragged import Ragged
 from kerasrec.evaluation.scoring import encoded
 from kerasrec.settings import MODELS
@@ -26,7 +25,7 @@ def test_a_warm_model_ranks_by_likeness_to_the_history(name, tiny_backbone, monk
     catalogue = encoded(model, log.articles, np.arange(len(log.articles)))
     news = catalogue.vectors[:, :-2] = np.random.default_rng(0).normal(0, 1 / 8, (catalogue.size, 62))
     monkeypatch.setattr("kerasrec.evaluation.scoring.encoded", lambda *_: catalogue)
-    log = latest_clicks(log, 50)
+    log = log.latest_clicks(50)
     log = log.take(np.flatnonzero(log.histories.lengths >= 10))
     scores = Ragged.from_lengths(kerasrec.score(model, log), log.candidates.lengths)
     likeness = [news[log.candidates[i]] @ news[log.histories[i]].mean(axis=0) for i in range(len(log))]
@@ -36,7 +35,7 @@ def test_a_warm_model_ranks_by_likeness_to_the_history(name, tiny_backbone, monk
 def test_a_frozen_news_encoder_learns_to_imitate_the_teacher(tiny_backbone):
     log = newsroom().train
     model = tiny("live_ranker", log, projection=12, freeze_news=True, word_dim=16, filters=32)
-    rows = mentioned_articles(log)
+    rows = log.mentioned_articles()
     teacher = Teacher(tiny_backbone).vectors(log.articles.titles[rows])
     teacher -= teacher.mean(axis=0)
 

@@ -90,7 +90,7 @@ def test_fit_moves_every_trainable_weight(model):
     before = model.get_weights()
     start = {weight.path: weight.numpy() for weight in model.trainable_weights}
     log = clean() if model.signals else awkward()
-    history = model.fit(kerasrec.batches(model, log), epochs=2, verbose=0, shuffle=False).history
+    history = model.fit(kerasrec.batches(model, log), epochs=2, verbose=0).history
     still = [weight.path for weight in model.trainable_weights if (weight.numpy() == start[weight.path]).all()]
     model.set_weights(before)
     assert np.isfinite(history["loss"]).all()
