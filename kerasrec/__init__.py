@@ -6,7 +6,7 @@ Importing this package imports no framework. Each name below loads its module wh
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from kerasrec.data.loading import load_dataset as load_dataset

@@ -1,5 +1,6 @@
 """Small models and logs for the tests."""
 
+import re
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,7 @@ import kerasrec
 from kerasrec.data.ragged import Ragged
 from kerasrec.data.tables import Articles, Impressions
 
+ROOT = Path(__file__).parents[1]
 INPUTS = Path(__file__).parent / "inputs"
 
 _CNN = {"word_dim": 6, "filters": 7, "attention_dim": 5, "category_dim": 3}
@@ -21,6 +23,11 @@ TINY = {
     "naml": _CNN,
     "live_ranker": _CNN,
 }
+
+
+def blocks(page, language):
+    """A page's examples in one language."""
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
 
 
 def tiny_flags(name):

@@ -1,31 +1,57 @@
-"""The examples in the docs and the docstrings run. A block that needs a download or real data is marked `py`."""
+"""The examples in the docs and the docstrings run. A block that needs a download is marked `py`."""
 
 import doctest
 import importlib
 import re
+from functools import partial
 from pathlib import Path
 
 import keras
+import pandas as pd
 import pytest
 
-from kerasrec import layers
+import kerasrec
+from kerasrec.data.writing import write_events, write_mind
+from tests.support import ROOT, blocks, newsroom, tiny
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "docs/models.md", ROOT / "docs/api.md"]
+PAGES = [
+    page.relative_to(ROOT).as_posix()
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if blocks(page, "python") and page.name not in ("export.md", "research.md")  # these run with their commands
+]
+MODULES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(ROOT.glob("kerasrec/**/*.py"))
+    if ">>>" in path.read_text(encoding="utf-8")
+]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+@pytest.fixture
+def names(tmp_path, monkeypatch):
+    """What examples take for granted, in a folder with the files that they name."""
     monkeypatch.chdir(tmp_path)
-    blocks, names = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S), {}
-    assert blocks
-    for block in blocks:
+    data = newsroom()
+    write_mind(data.dev, ".")
+    write_events(data.train, "logs")
+    model = tiny("live_ranker", kerasrec.load_dataset("logs").train.take(slice(200)))
+    Path("runs/monday").mkdir(parents=True)
+    model.save("runs/monday/model.keras")
+    small = partial(tiny, "lstur_con")
+    return {"keras": keras, "kerasrec": kerasrec, "pd": pd, "data": data, "model": model, "lstur_con": small}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("page", PAGES)
+def test_examples_run(page, names, capsys):
+    for block in blocks(ROOT / page, "python"):
         exec(block, names)
+        for promised in re.findall(r"^print\(.*\)  # (.*)", block, re.M):
+            assert promised in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("name", layers.__all__)
-def test_layer_docstrings(name):
-    result = doctest.testmod(importlib.import_module(getattr(layers, name).__module__), extraglobs={"keras": keras})
+@pytest.mark.parametrize("module", MODULES)
+def test_docstrings(module, names):
+    result = doctest.testmod(importlib.import_module(module), extraglobs=names)
     assert result.attempted
     assert not result.failed
 

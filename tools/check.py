@@ -12,7 +12,14 @@ ROOT = Path(__file__).parents[1]
 ONCE = {
     "jax": ["tests/signals", "tests/test_layout.py", "tests/test_docs.py"],
     "tensorflow": ["tests/exporting"],
-    "torch": ["tests/data", "tests/evaluation", "tests/report", "tests/batching", "tests/serving/server"],
+    "torch": [
+        "tests/data",
+        "tests/evaluation",
+        "tests/report",
+        "tests/batching",
+        "tests/serving/server",
+        "tests/journeys",
+    ],
 }
 """Tests that do not depend on the backend, under the one that runs them."""
 

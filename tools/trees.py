@@ -51,8 +51,8 @@ def main(_: Sequence[str]) -> None:
     data, state = kerasrec.load_dataset(DATA.value), SignalState()
     train, dev = data.split("train"), data.split("dev")
     logs = (*train.split_by_time(0.1), dev)
-    teacher = Teacher(pretrained.choose("auto", train.articles.titles))
-    texts = [similarity(log, teacher.vectors(log.articles.titles)) for log in logs]
+    teacher = Teacher(pretrained.choose("auto", train.articles.titles.tolist()))
+    texts = [similarity(log, teacher.vectors(log.articles.titles.tolist())) for log in logs]
     signals = [state.replay(log, clicks=True) for log in logs]
     entries = []
     for clicks, mode in MODES.items():

@@ -74,6 +74,7 @@ def distribute(coordinator: str = "", processes: int = 1, process_id: int = 0) -
     Example:
         >>> with kerasrec.distribute() as replicas:
         ...     model = lstur_con(data.train)
-        ...     replicas.fit(model, kerasrec.batches(model, data.train, replicas=replicas), epochs=3)
+        ...     dataset = kerasrec.batches(model, data.train, replicas=replicas)
+        ...     history = replicas.fit(model, dataset, epochs=3, verbose=0)
     """
     return Cluster(True, coordinator, processes, process_id).join()

@@ -54,4 +54,4 @@ class RankingMetrics(keras.callbacks.Callback):
             metrics = evaluate(self.model, self.validation)
         except Diverged:  # the callbacks after this one can still restore good weights
             metrics, self.model.stop_training = dict.fromkeys(METRICS, np.nan), True
-        logs.update(zip(self.adds, map(metrics.get, METRICS), strict=True))
+        logs.update(zip(self.adds, (metrics[name] for name in METRICS), strict=True))

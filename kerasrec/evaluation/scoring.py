@@ -16,8 +16,10 @@ from kerasrec.batching.groups import EMPTY, Groups, history_order, single_articl
 from kerasrec.batching.lexicon import Catalogue
 from kerasrec.batching.packer import Pack, Packer
 from kerasrec.batching.replay import state_before
+from kerasrec.data.ragged import Ragged
 from kerasrec.data.tables import Articles, Impressions
 from kerasrec.errors import KerasrecError
+from kerasrec.evaluation import projection
 from kerasrec.models.ranker import Ranker
 
 MODES = {True: "replayed clicks", False: "no clicks"}
@@ -98,9 +100,12 @@ def score(model: Ranker, impressions: Impressions, *, replay_clicks: bool = True
     catalogue = encoded(model, impressions.articles, as_read.mentioned_articles(), progress)
     slots = 16 if lengths.mean() > 24 else 8
     parts = _groups(model, impressions, slots, replay_clicks and impressions.clicked is not None)
-    whole_scorer = model.signals or len(model.user_encoder.output.shape) == 4
+    if model.signals or len(model.user_encoder.output.shape) == 4:
+        results = _by_scorer(model, catalogue, parts)
+    else:
+        results = _by_user_vectors(model, catalogue, parts, as_read.histories)
     with progress_bar(len(scores), "Scoring", "candidates", progress) as bar:
-        for groups, rows, output in (_by_scorer if whole_scorer else _by_user_vectors)(model, catalogue, parts):
+        for groups, rows, output in results:
             known = groups.columns["candidates"][rows] != EMPTY
             values = output[known]
             if not np.isfinite(values).all():
@@ -120,15 +125,18 @@ def _by_scorer(model: Ranker, catalogue: Catalogue, parts: Iterator[Groups]) -> 
             yield groups, pack.rows, output[: len(pack.rows)]
 
 
-def _by_user_vectors(model: Ranker, catalogue: Catalogue, parts: Iterator[Groups]) -> Iterator[_Rows]:
-    """Where a history has one vector, packs hold no candidates, which the user encoder would project for nothing."""
+def _by_user_vectors(
+    model: Ranker, catalogue: Catalogue, parts: Iterator[Groups], histories: Ragged
+) -> Iterator[_Rows]:
+    """Where a history has one vector, packs hold no candidates, and NumPy takes the dot products."""
     assert catalogue.vectors is not None
-    packer = None
+    encoder, inputs = projection.split(model.user_encoder, catalogue.vectors, histories)
+    table, packer = replace(catalogue, vectors=inputs), None
     for groups in parts:
         readers = replace(single_articles(np.full(len(groups), EMPTY)), histories=groups.histories, users=groups.users)
         if not (packer and packer.holds(readers)):
-            packer = Packer.measured(catalogue, model.user_encoder.input, readers, _HISTORIES_PER_PACK, finish=True)
-        for pack, users in run(model.user_encoder, packer, readers):
+            packer = Packer.measured(table, encoder.input, readers, _HISTORIES_PER_PACK, finish=True)
+        for pack, users in run(encoder, packer, readers):
             rows = groups.rows.take(pack.rows)
             candidates, owners = groups.columns["candidates"][rows.flat()], rows.owners()
             blocks = (slice(start, start + 16) for start in range(0, len(owners), 16))  # each stays in the cache

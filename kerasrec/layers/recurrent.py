@@ -71,6 +71,7 @@ class LaneGRU(keras.layers.Layer):
     """The last state of a GRU (`reset_after=True`) over each sequence: `(packs, sequences, units)`.
 
     A sequence starts from its row of `initial`, or from zeros. That is also the result for an empty sequence.
+    With `projected`, the table has already been through `kernel` and the first bias.
     """
 
     def __init__(self, units: int, **kwargs: Any) -> None:
@@ -82,17 +83,24 @@ class LaneGRU(keras.layers.Layer):
         self.recurrent_kernel = self.add_weight((self.units, 3 * self.units), "orthogonal", name="recurrent_kernel")
         self.bias = self.add_weight((2, 3 * self.units), "zeros", name="bias")
 
-    def call(self, table: Tensor, lanes: packed.Lanes, initial: Tensor | None = None, training: bool = False) -> Tensor:
+    def call(
+        self,
+        table: Tensor,
+        lanes: packed.Lanes,
+        initial: Tensor | None = None,
+        projected: bool = False,
+        training: bool = False,
+    ) -> Tensor:
         recurrent_kernel, recurrent_bias = ops.convert_to_tensor(self.recurrent_kernel), self.bias[1]
 
-        def step(state: Tensor, fresh: Tensor, projected: Tensor, start: Tensor = 0) -> tuple[Tensor]:
+        def step(state: Tensor, fresh: Tensor, inputs: Tensor, start: Tensor = 0) -> tuple[Tensor]:
             state = ops.where(fresh, start, state)
-            x_update, x_reset, x_new = ops.split(projected, 3, axis=-1)
+            x_update, x_reset, x_new = ops.split(inputs, 3, axis=-1)
             h_update, h_reset, h_new = ops.split(ops.matmul(state, recurrent_kernel) + recurrent_bias, 3, axis=-1)
             new = ops.tanh(x_new + ops.sigmoid(x_reset + h_reset) * h_new)
             return (new + ops.sigmoid(x_update + h_update) * (state - new),)
 
-        lookups = [(packed.linear(table, self.kernel) + self.bias[0], lanes["items"])]
+        lookups = [(table if projected else packed.linear(table, self.kernel) + self.bias[0], lanes["items"])]
         if initial is not None:
             lookups.append((initial, lanes["segments"]))
         (states,) = _run(step, [_zeros(lanes, self.units, self.compute_dtype)], lanes["segments"], lookups, training)

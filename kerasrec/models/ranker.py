@@ -129,12 +129,12 @@ class Ranker(keras.Model):
         return {**config, "optimizer_has_state": bool(self.optimizer and self.optimizer.built)} if config else config
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
-        """Keras would expect the optimizer's state in the file, even where there was none to save."""
+        """Keras's own skips a class with its own `compile`, and expects optimizer state where none was saved."""
         config = dict(config)
-        if config.pop("optimizer_has_state"):
-            super().compile_from_config(config)
-        else:
-            self.compile(**keras.saving.deserialize_keras_object(config))
+        has_state = config.pop("optimizer_has_state")
+        super().compile(**keras.saving.deserialize_keras_object(config))
+        if has_state:
+            self.optimizer.build(self.trainable_variables)
 
 
 def _takes_probabilities(loss: Any) -> bool:

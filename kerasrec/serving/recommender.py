@@ -37,8 +37,9 @@ class Recommender:
 
     Example:
         >>> recommender = Recommender(model, data.articles)
-        >>> for article in recommender.recommend(["N4", "N10"], k=5, max_per_category=2, explain=True):
-        ...     print(article.title, [reason.title for reason in article.because])
+        >>> articles = recommender.recommend(["N4", "N10"], k=5, max_per_category=1)
+        >>> len({article.category for article in articles})
+        5
     """
 
     def __init__(

@@ -35,8 +35,10 @@ class SignalState:
 
     Example:
         >>> state = SignalState()
-        >>> train = state.replay(data.train, clicks=True)  # (candidates, len(NAMES))
+        >>> train = state.replay(data.train, clicks=True)
         >>> dev = state.copy().replay(data.dev, clicks=False)
+        >>> dev.shape == (len(data.dev.candidates.flat()), len(NAMES))
+        True
     """
 
     NAMES = NAMES

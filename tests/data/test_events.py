@@ -248,3 +248,16 @@ def test_damaged_files(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(KerasrecError, match=message):
         read_articles(tmp_path / name)
+
+
+def test_since_keeps_later_impressions_with_their_whole_histories(inputs, spelled):
+    for folder in inputs / "own_logs/clean", inputs / "same/clean":
+        rows = spelled(whole(folder))
+        assert spelled(whole(folder, since=rows[5][1])) == rows[5:]
+        assert rows[5][2]
+    data = load_dataset(inputs / "own_logs/clean", since=rows[5][1])
+    assert (len(data.train), len(data.dev)) == (4, 1)
+    assert len(whole(folder, since=rows[5][1], timezone="Europe/Oslo")) == 5  # read in the same zone as the log
+    for since, message in ("2040-01-01", "no impression since"), ("soon", "^--since 'soon' is not a time"):
+        with pytest.raises(KerasrecError, match=message):
+            whole(folder, since=since)

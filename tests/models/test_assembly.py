@@ -89,3 +89,22 @@ def test_a_file_holds_no_code_and_names_its_format(tmp_path):
     assert "Lambda" not in config
     assert "__lambda__" not in config
     assert json.loads(config)["config"]["format_version"] == 1
+
+
+def test_a_projection_turns_off_the_dropout_that_would_erase_cluster_sizes():
+    def rates(**settings):
+        layer = tiny("cne_sue", **settings).user_encoder.get_layer
+        return {layer(name).dropout.rate for name in ("gcn", "cluster_attention")}
+
+    assert [rates(), rates(projection=4), rates(projection=4, user_dropout=0.1)] == [{0.25}, {0}, {0.1}]
+
+
+def test_a_gru_beside_another_reader_of_the_news_scores_as_its_scorer_does():
+    def both(readers, settings):
+        return user_encoders.gru_initialised(readers, settings) + user_encoders.history_attention(readers, settings)
+
+    model, log = scrambled(kerasrec.ranker(clean(), news_encoders.title_cnn, both, **TINY["lstur_ini"])), clean()
+    ids = log.articles.ids
+    ranked = kerasrec.Recommender(model, log.articles).rank(ids[log.candidates[0]], ids[log.histories[0]], user="U1")
+    expected = np.sort(kerasrec.score(model, log.take(slice(1))))[::-1]
+    np.testing.assert_allclose([article.score for article in ranked], expected, atol=1e-4)

@@ -22,7 +22,7 @@ def fit(model, *callbacks, poison=None):
             model.set_weights([weight * np.nan for weight in model.get_weights()])
 
     model.set_weights(tiny("naml").get_weights())
-    model.compile("adam", model.loss)
+    model.compile("adam")
     spy = keras.callbacks.LambdaCallback(start, lambda *_: snapshots.append(model.get_weights()[0]))
     model.fit(kerasrec.batches(model, clean()), epochs=6, callbacks=[spy, *callbacks], verbose=0)
     return snapshots
@@ -48,6 +48,22 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_weights(model):
 
 
 def test_stock_early_stopping_reads_the_ranking_metrics(model):
-    stopping = keras.callbacks.EarlyStopping("val_auc", mode="max", min_delta=1, patience=1)
-    assert len(fit(model, kerasrec.RankingMetrics(clean()), stopping)) == 2
+    stopping = keras.callbacks.EarlyStopping("val_auc", min_delta=1, patience=1)
+    assert len(fit(model, stopping, kerasrec.RankingMetrics(clean()))) == 2
+    assert stopping.mode == "max"
     assert model.history.history["val_auc"][-1] == kerasrec.evaluate(model, clean())["auc"]
+
+
+def test_compile_keeps_the_loss_and_refuses_one_on_probabilities(model):
+    model.compile("sgd")
+    assert (model.loss.from_logits, model.loss.reduction) == (True, "mean_with_sample_weight")
+    for loss in "categorical_crossentropy", "binary_crossentropy", keras.losses.CategoricalCrossentropy():
+        with pytest.raises(kerasrec.KerasrecError, match="logits"):
+            model.compile("sgd", loss)
+    model.compile("sgd", "categorical_hinge")
+    assert model.loss == "categorical_hinge"
+
+
+def test_fit_explains_that_a_log_is_not_a_dataset(model):
+    with pytest.raises(kerasrec.KerasrecError, match=r"kerasrec\.batches"):
+        model.fit(clean())
