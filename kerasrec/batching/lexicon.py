@@ -1,6 +1,7 @@
 """The tables that turn words and outside ids into a model's row numbers."""
 
 import json
+import logging
 import weakref
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -63,6 +64,11 @@ class Lexicon:
             labels = {
                 name: self.rows(name, getattr(articles, COLUMNS[name])) for name in COLUMNS if name in self.tables
             }
+            if "title" in texts and len(words := texts["title"].values) >= 200 and np.mean(words == 0) > 0.5:
+                logging.getLogger("kerasrec").warning(
+                    f"The model does not know {np.mean(words == 0):.0%} of the words in these titles, so it can hardly "
+                    "read them. Was it trained on another language?"
+                )
             self._catalogues[articles] = Catalogue(len(articles), texts, labels)
         return self._catalogues[articles]
 

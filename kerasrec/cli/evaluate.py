@@ -28,10 +28,12 @@ def run(flags: Flags) -> str:
     if impressions.clicked is None:
         raise KerasrecError(f"{data.name} has no labels, so it cannot be evaluated. `kerasrec predict` ranks it.")
     start_backend(flags.read(Engine))
-    from kerasrec.cli.reporting import report_on, scored
+    from kerasrec.cli.reporting import report_on, scored, with_overlaps
     from kerasrec.report import format_table
 
     earlier = None if data.train is impressions else data.train
-    entries = [entry for name in options.model for entry in scored(name, kerasrec.load(name), impressions)]
+    models = {name: kerasrec.load(name) for name in options.model}
+    entries = [entry for name in options.model for entry in scored(name, models[name], impressions)]
+    impressions = with_overlaps(impressions, models)
     report = report_on(entries, impressions, earlier, data.name, None if data.single else options.split, options.output)
     return (as_json if flags.read(Format).json else format_table)(report)

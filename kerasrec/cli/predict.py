@@ -28,5 +28,9 @@ def run(flags: Flags) -> None:
         raise KerasrecError(f"--output must name a .zip file, not {options.output}.")
     impressions = open_data(flags).split(options.split)
     start_backend(flags.read(Engine))
-    lines = kerasrec.predict(kerasrec.load(options.model), impressions, options.output, progress=True)
-    logging.getLogger("kerasrec").info(f"Wrote the ranks of {lines:,} impressions to {options.output}")
+    from kerasrec.evaluation.scoring import MODES
+
+    model = kerasrec.load(options.model)
+    lines = kerasrec.predict(model, impressions, options.output, progress=True)
+    mode = f" ({MODES[impressions.clicked is not None]})" if model.signals else ""
+    logging.getLogger("kerasrec").info(f"Wrote the ranks of {lines:,} impressions to {options.output}{mode}")

@@ -1,7 +1,8 @@
 """Scores models for a report."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,17 @@ def scored(name: str, model: Ranker, impressions: Impressions) -> list[Scored]:
         Scored(name, score(model, impressions, replay_clicks=clicks, progress=True), mode)
         for clicks, mode in modes.items()
     ]
+
+
+def with_overlaps(impressions: Impressions, models: Mapping[str, Ranker]) -> Impressions:
+    """The log with a note for each model that may have been trained on some of it."""
+    notes = [
+        f"{count:,} of these impressions are no later than the training log of {name}. If it was trained on them, its "
+        "figures are too high. --since leaves them out."
+        for name, model in models.items()
+        if model.seen_until is not None and (count := int((impressions.times <= model.seen_until).sum()))
+    ]
+    return replace(impressions, notes=(*impressions.notes, *notes))
 
 
 def report_on(

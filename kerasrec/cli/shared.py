@@ -40,14 +40,14 @@ class Format:
     json: bool = option(False, "Print one JSON document in place of a table.")
 
 
-def open_data(flags: Flags) -> "Dataset":
+def open_data(flags: Flags, **options: Any) -> "Dataset":
     from kerasrec.data.loading import load_dataset
 
     source = flags.read(Source)
     if bool(source.data) == bool(source.articles or source.events) or bool(source.articles) != bool(source.events):
         raise KerasrecError("Give either --data, or both --articles and --events.")
     tables = {"articles": source.articles, "events": source.events} if source.events else {}
-    return load_dataset(source.data or None, **tables, **flags.given(ReadOptions))
+    return load_dataset(source.data or None, **tables, **flags.given(ReadOptions) | options)
 
 
 def start_backend(engine: Engine, *modules: str) -> ModuleType | None:

@@ -53,7 +53,7 @@ def run(flags: Flags) -> str:
     options, plan, cluster, settings = flags.read(Options), flags.read(Run), flags.read(Cluster), flags.given(Settings)
     _check_early(flags, options)
     data = _data(flags)
-    impressions, _ = data.split("train"), data.single or data.dev  # a fault in dev should not wait for the end
+    _ = data.split("train"), data.single or data.dev  # a fault in the files should not wait for the slow steps
     engine = flags.read(Engine)
     code = start_backend(engine, "kerasrec.batching.dataset")
     from kerasrec.training.identity import identity, inherited
@@ -64,6 +64,8 @@ def run(flags: Flags) -> str:
             if not replicas.is_chief:
                 log.setLevel(logging.ERROR)
             start = kerasrec.load(plan.init) if plan.init else None
+            data = _new_part(data, start, flags) if start else data
+            impressions = data.split("train")
             plan = replace(
                 inherited(plan, start, flags.given(Run)) if start else plan, packs=plan.packs or replicas.count
             )
@@ -125,6 +127,21 @@ def _data(flags: Flags) -> "Dataset":
     return kerasrec.simulate()
 
 
+def _new_part(data: "Dataset", start: "Ranker", flags: Flags) -> "Dataset":
+    """Of a publisher's log that has grown since `start` was trained, the new impressions, with whole histories."""
+    train, until = data.split("train"), start.seen_until
+    if train.format != "events" or flags.read(ReadOptions).since or until is None or train.times.min() > until:
+        return data
+    if (data.dev or train).times.max() <= until:
+        return data
+    new = open_data(flags, since=str(until + 1))
+    if new.train is None:
+        return data
+    end = until.astype("datetime64[s]")
+    log.info(f"Training on what is later than the starting model's log, which ends at {end} UTC. See --since.")
+    return new
+
+
 def _setup(options: Options, identity: dict[str, Any], replicas: "Replicas", claim: ExitStack) -> "Setup":
     """Finds the run's folder, holds it until `claim` closes, and reads any checkpoint."""
     import keras
@@ -170,7 +187,7 @@ def _configuration(flags: Flags, plan: Run, outcome: "Outcome", setup: "Setup") 
 
 
 def _report(outcome: "Outcome", start: "Ranker | None", data: "Dataset", folder: RunFolder, json: bool) -> str:
-    from kerasrec.cli.reporting import report_on, scored
+    from kerasrec.cli.reporting import report_on, scored, with_overlaps
     from kerasrec.report import format_table
 
     model, dev = outcome.model, None if data.single else data.dev
@@ -190,5 +207,6 @@ def _report(outcome: "Outcome", start: "Ranker | None", data: "Dataset", folder:
     if start:
         start.signals = model.signals  # a server would have fed it the same events, so only the weights are compared
         entries += scored("starting model", start, judged)
+        judged = with_overlaps(judged, {"the starting model": start})
     report = report_on(entries, judged, earlier, data.name, split, folder.path)
     return (as_json if json else format_table)(report)

@@ -100,7 +100,7 @@ def score(model: Ranker, impressions: Impressions, *, replay_clicks: bool = True
     catalogue = encoded(model, impressions.articles, as_read.mentioned_articles(), progress)
     slots = 16 if lengths.mean() > 24 else 8
     parts = _groups(model, impressions, slots, replay_clicks and impressions.clicked is not None)
-    if model.signals or len(model.user_encoder.output.shape) == 4:
+    if model.listwise or model.per_candidate:
         results = _by_scorer(model, catalogue, parts)
     else:
         results = _by_user_vectors(model, catalogue, parts, as_read.histories)

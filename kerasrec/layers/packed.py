@@ -84,7 +84,8 @@ def softmax_pool(states: Tensor, logits: Tensor, segments: Tensor, count: int) -
 
 def masked_softmax(logits: Tensor, mask: Tensor) -> Tensor:
     """The softmax over the last axis where `mask` holds, and zero elsewhere."""
-    weights = ops.softmax(ops.where(mask, ops.cast(logits, "float32"), IMPOSSIBLE))
+    masked = ops.where(mask, ops.cast(logits, "float32"), IMPOSSIBLE)
+    weights = 0 * masked + 1 if masked.shape[-1] == 1 else ops.softmax(masked)  # Keras warns of a single choice
     return ops.cast(ops.where(mask, weights, 0.0), logits.dtype)
 
 

@@ -108,6 +108,7 @@ def ranker(
     news_model = keras.Model(articles.tensors, news, name="news_encoder")
     model = Ranker(news_model, keras.Model(readers.tensors, scores, name="scorer"), reader.used, name=name)
     model.lexicon, model.signals, model.negatives_drawn = lexicon, readers.signals, train.negatives_drawn
+    model.note_seen(train)
     model.compile(optimizer)
     return model
 

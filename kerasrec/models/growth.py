@@ -65,6 +65,7 @@ def grow(model: Ranker, train: Impressions, **settings: Any) -> Ranker:
             weights[0] = _longer(weights[0], new.input_dim, weights[0][0])
         new.set_weights(weights)
     grown.lexicon, grown.signals = lexicon, model.signals and model.signals.copy()
+    grown.note_seen(train)
     steps = {"learning_rate": chosen.learning_rate, "global_clipnorm": chosen.clip_norm or None}
     grown.compile(new_optimizer(model, **steps), model.loss)
     return grown

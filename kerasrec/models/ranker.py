@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import keras
+import numpy as np
 
 from kerasrec import backend
 from kerasrec.batching.lexicon import Lexicon
@@ -34,6 +35,7 @@ class Ranker(keras.Model):
         lexicon: The tokenizer and the id tables.
         signals: For `live_ranker`, what is known after the training log. Otherwise `None`.
         negatives_drawn: The training log held clicks alone, so the signals have never counted a view.
+        seen_until: The time of the training log's last impression, or `None` for a file that does not record it.
         recipe: The settings that the model uses, by name.
     """
 
@@ -51,6 +53,7 @@ class Ranker(keras.Model):
         self.news_encoder, self.scorer = news_encoder, scorer
         self.lexicon, self.negatives_drawn = Lexicon(), False
         self.signals: SignalState | None = None
+        self.seen_until: np.datetime64 | None = None
         self._recipe = tuple(recipe.items())  # Keras would wrap a dict, to look for weights in it
         if frozen:
             news_encoder.trainable = False
@@ -60,6 +63,16 @@ class Ranker(keras.Model):
         return self.scorer.get_layer("user_encoder")
 
     @property
+    def per_candidate(self) -> bool:
+        """Whether the user vector depends on the candidate."""
+        return len(self.user_encoder.output.shape) == 4
+
+    @property
+    def listwise(self) -> bool:
+        """Whether a candidate's score depends on the rest of its list."""
+        return "lists" in self.scorer.input
+
+    @property
     def recipe(self) -> dict[str, Any]:
         return dict(self._recipe)
 
@@ -67,12 +80,15 @@ class Ranker(keras.Model):
     def settings(self) -> Settings:
         return Settings(**self.recipe)
 
+    def note_seen(self, log: Impressions) -> None:
+        """Moves `seen_until` on to the end of a log that the model learns from."""
+        self.seen_until = max(log.times.max(), self.seen_until or log.times[0]) if len(log) else self.seen_until
+
     def compile(self, optimizer: Any = "rmsprop", loss: Any = None, *arguments: Any, **options: Any) -> None:
         """As Keras's, but the loss defaults to the model's own: a softmax cross-entropy over a list's candidates."""
         if loss is None:
-            listwise = "lists" in self.scorer.input
-            kind = ListCrossentropy if listwise else partial(keras.losses.CategoricalCrossentropy, from_logits=True)
-            loss = kind(reduction="mean_with_sample_weight")
+            by_row = partial(keras.losses.CategoricalCrossentropy, from_logits=True)
+            loss = (ListCrossentropy if self.listwise else by_row)(reduction="mean_with_sample_weight")
         elif _takes_probabilities(loss):
             raise KerasrecError(
                 "That loss takes probabilities, but a model's scores are logits. Leave the loss out to keep the "
@@ -99,6 +115,7 @@ class Ranker(keras.Model):
     def get_config(self) -> dict[str, Any]:
         parts = {name: keras.saving.serialize_keras_object(getattr(self, name)) for name in ("news_encoder", "scorer")}
         facts = {name: getattr(self, name) for name in ("name", "recipe", "negatives_drawn")}
+        facts["seen_until"] = None if self.seen_until is None else str(self.seen_until)
         return {"format_version": FORMAT_VERSION, **facts, **parts}
 
     @classmethod
@@ -110,6 +127,7 @@ class Ranker(keras.Model):
         )
         model = cls(news_encoder, scorer, config["recipe"], name=config["name"])
         model.negatives_drawn = config["negatives_drawn"]
+        model.seen_until = np.datetime64(config["seen_until"]) if config.get("seen_until") else None
         return model
 
     def save_assets(self, folder: str) -> None:

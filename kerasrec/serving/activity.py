@@ -14,6 +14,8 @@ from kerasrec.serving.messages import Event, Reader, Time, as_time
 from kerasrec.serving.shelf import Shelf
 from kerasrec.signals import NAMES, SignalState
 
+SILENCE = 500
+"""After this many events in a row without a click, the signals are read as for a log that has no labels."""
 _COLD = 1e-3  # about one click two days ago
 _USUAL_LIST = 16
 _REFRESH = np.timedelta64(60, "s")
@@ -53,13 +55,19 @@ class Activity:
 
     def __init__(self, state: SignalState | None, shelf: Shelf, clicks: bool, negatives_drawn: bool) -> None:
         self.state = state.copy() if state else SignalState()
-        self._shelf, self._clicks, self._negatives_drawn = shelf, clicks, negatives_drawn
+        self._shelf, self._may_click, self._negatives_drawn = shelf, clicks, negatives_drawn
+        self._since_click = 0  # events
         # Views help to guess what a model with signals will like. In a list of their own they would feed on themselves.
         self._columns = [NAMES.index(name) for name in ("clicks_1h", "clicks_6h", *["exposure_1h"] * bool(state))]
         self._heat = np.zeros(0, np.float32)
         self._refreshed = self.clock(None)
         self._stirred: set[int] = set()
         self.stir(np.arange(len(shelf)))
+
+    @property
+    def _clicks(self) -> bool:
+        """A site that reports views alone would make the model take every article for one that nobody clicks."""
+        return self._may_click and self._since_click < SILENCE
 
     def clock(self, time: Time | None) -> np.datetime64:
         """`time`, or the latest event's if that is later: the state cannot go back."""
@@ -83,7 +91,9 @@ class Activity:
                 clicked=np.concatenate(clicked),
                 negatives_drawn=self._negatives_drawn or not shown,
             )
-            self.state.observe(log, self._clicks)
+            latest = max((place for place, event in enumerate(alike) if event.clicked), default=-1 - self._since_click)
+            self._since_click = len(alike) - 1 - latest
+            self.state.observe(log, self._clicks or (self._may_click and latest >= 0))
             self.stir(log.candidates.values[log.candidates.values != UNKNOWN])
 
     def signals(self, log: Impressions, as_shown: bool) -> np.ndarray:

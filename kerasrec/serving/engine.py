@@ -36,16 +36,13 @@ class Engine:
         candidates: How many candidates the pack for one reader holds.
 
     Attributes:
-        per_candidate: The user vector depends on the candidate.
-        listwise: A candidate's score depends on the rest of its list.
         longest_list: The most candidates that a listwise model scores as one list without compiling.
     """
 
     def __init__(self, model: Ranker, candidates: int) -> None:
         self._model, self._user_encoder = model, model.user_encoder
         self.history_length = model.settings.history_length
-        self.per_candidate = len(self._user_encoder.output.shape) == 4
-        self.listwise = "lists" in model.scorer.input
+        self.per_candidate, self.listwise = model.per_candidate, model.listwise
         self._rows = -(-candidates // SLOTS)
         self.longest_list = max(self._rows * SLOTS, LONGEST_LIST)
         self._clusters = min(len(model.lexicon.tables.get("category", ())) + 1, self.history_length)

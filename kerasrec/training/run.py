@@ -100,6 +100,7 @@ def train(
         metrics = [RankingMetrics(validation)] if validation else []
         _fit(model, plan, run, setup, [*metrics, KeepPlace(standing), KeepBest(standing, patience)])
         _restore_best(model, setup)
+    model.note_seen(impressions)
     signals = model.signals
     if signals and validation:
         model.signals = signals.copy()

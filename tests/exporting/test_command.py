@@ -2,10 +2,8 @@
 
 import json
 import logging
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,9 +12,7 @@ import kerasrec
 from kerasrec import KerasrecError, backend
 from kerasrec.cli.main import main
 from kerasrec.exporting import check, formats
-from tests.support import make_articles, make_log, scrambled, tiny
-
-MANUAL = Path(__file__).parents[2] / "docs/export.md"
+from tests.support import ROOT, blocks, make_articles, make_log, scrambled, tiny
 
 on_tensorflow = pytest.mark.skipif(backend.current() != "tensorflow", reason="a child process would not be patched")
 
@@ -45,7 +41,7 @@ def test_the_manuals_example_runs_without_keras_on_an_export_from_another_backen
     assert max(manifest["differences"].values()) < 1e-4
     assert [entry.name for entry in tmp_path.iterdir()] == ["export"]
 
-    (example,) = re.findall(r"```python\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
+    (example,) = blocks(ROOT / "docs/export.md", "python")
     blocked = "import sys; sys.modules.update(dict.fromkeys(['keras', 'kerasrec', 'tensorflow', 'jax', 'torch']))\n"
     scores, columns = map(json.loads, python(f"{blocked}{example}print(json.dumps(articles))", tmp_path))
     articles = make_articles(list(zip("abcde", *columns.values(), strict=True)))

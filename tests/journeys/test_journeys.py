@@ -36,6 +36,7 @@ def run(command, tiny_backbone, monkeypatch):
     train, dev = newsroom().train.take(slice(60)), newsroom().dev.take(slice(30))
     for folder, log in (
         ("MINDsmall/train", train),
+        ("MINDlarge/train", train),
         ("MINDsmall/dev", dev),
         ("MINDlarge/test", replace(dev, clicked=None)),
     ):
@@ -95,3 +96,7 @@ def test_a_publisher(run):
     assert "starting model" in out
     assert "signals" not in err  # they went on from where they stood
     assert kerasrec.load("runs/tuesday").signals.until == log.times.max()
+    (judged,) = re.findall(r"held-out part: (\d+) impressions", out)
+    assert int(judged) == round(0.1 * (log.times >= tuesday).sum())  # the update read the new day alone
+    assert "too high" not in out
+    assert "too high" in " ".join(run("evaluate", "--model=runs/tuesday", "--data=logs")[0].split())

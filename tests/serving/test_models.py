@@ -99,3 +99,14 @@ def test_no_request_compiles(recommender, monkeypatch):
     finally:
         if backend.current() == "jax":
             jax.monitoring.unregister_event_duration_listener(listener)
+
+
+def test_a_site_that_reports_no_clicks_is_ranked_from_views_alone(monkeypatch):
+    monkeypatch.setattr("kerasrec.serving.activity.SILENCE", 3)
+    model, request = scrambled(tiny("live_ranker")), next(requests(awkward()))
+    default, blind = (kerasrec.Recommender(model, awkward().articles, clicks=clicks) for clicks in (True, False))
+    view = {"shown": ["N1", "N2"], "time": request["time"]}
+    for events, alike in ([view] * 2, False), ([view], True), ([{**view, "clicked": ["N1"]}, view], False):
+        default.observe(events)
+        blind.observe(events)
+        assert (scores(default, request) == scores(blind, request)) == alike

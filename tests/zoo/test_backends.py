@@ -15,7 +15,7 @@ import kerasrec.zoo
 from kerasrec import backend
 from kerasrec.settings import MODELS
 from kerasrec.training.feeding import epochs
-from tests.support import awkward, clean, scrambled, tiny
+from tests.support import awkward, clean, newsroom, scrambled, tiny
 
 STEPPED = ("lstur_ini", "cne_sue")
 
@@ -54,3 +54,22 @@ def test_another_backend_scores_and_steps_alike(saved, other):
     with np.load(folder / f"{other}.npz") as found:
         for name, values in expected.items():
             np.testing.assert_allclose(found[name], values, atol=1e-4, err_msg=name)
+
+
+@pytest.mark.skipif(backend.current() != "jax", reason="JAX reports its compilations")
+def test_later_epochs_compile_nothing():
+    import jax.monitoring
+
+    model, compiled, counts = tiny("lstur_con"), [], []
+
+    def listener(event, *_, **__):
+        compiled.extend([event] * event.endswith("backend_compile_duration"))
+
+    count = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: counts.append(len(compiled)))
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    try:
+        callbacks = [kerasrec.RankingMetrics(newsroom().dev), count]
+        model.fit(kerasrec.batches(model, newsroom().train), epochs=3, callbacks=callbacks, verbose=0)
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listener)
+    assert 0 < counts[0] == counts[2]

@@ -9,7 +9,7 @@ from kerasrec.cli import train
 from kerasrec.cli.flags import Flags
 from kerasrec.cli.main import main
 from kerasrec.settings import Settings
-from tests.support import clean, make_log
+from tests.support import clean, make_articles, make_log
 
 RECIPES = Path(__file__).parents[2] / "zoo"
 
@@ -54,3 +54,10 @@ def test_a_recipes_settings_build_its_model(recipe):
     flags.parse([f"--flagfile={recipe}"])
     name = str(recipe.relative_to(RECIPES).parts[-1 if recipe.parent.name == "papers" else 0]).split(".")[0]
     assert flags.given(Settings).items() <= getattr(zoo, name)(clean(), **flags.given(Settings)).recipe.items()
+
+
+def test_a_preset_does_not_read_another_language_silently(caplog):
+    model = kerasrec.load("lstur_con.mind_sample")
+    for title, warned in ("The storm closes the coast road", False), ("Stormen lukker kystvejen indtil fredag", True):
+        model.lexicon.catalogue(make_articles([(str(number), title, "", "", "") for number in range(50)]))
+        assert ("another language" in caplog.text) == warned
