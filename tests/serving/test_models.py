@@ -103,7 +103,7 @@ def test_no_request_compiles(recommender, monkeypatch):
 
 def test_a_site_that_reports_no_clicks_is_ranked_from_views_alone(monkeypatch):
     monkeypatch.setattr("kerasrec.serving.activity.SILENCE", 3)
-    model, request = scrambled(tiny("live_ranker")), next(requests(awkward()))
+    model, request = scrambled(tiny("live_ranker")), list(requests(awkward()))[4]
     default, blind = (kerasrec.Recommender(model, awkward().articles, clicks=clicks) for clicks in (True, False))
     view = {"shown": ["N1", "N2"], "time": request["time"]}
     for events, alike in ([view] * 2, False), ([view], True), ([{**view, "clicked": ["N1"]}, view], False):
