@@ -1,6 +1,6 @@
 """The unit that packs are filled with: one history, and the rows of candidates that are scored against it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -81,3 +81,8 @@ def single_articles(articles: np.ndarray) -> Groups:
     nothing = np.zeros(len(articles), np.int32)
     no_history = Ragged.from_lengths(nothing[:0], nothing)
     return Groups(no_history, nothing, row_runs(nothing + 1), {"candidates": articles[:, None]})
+
+
+def only_histories(histories: Ragged, users: np.ndarray) -> Groups:
+    """A group per history, with no candidate: what a user encoder with one vector per history needs."""
+    return replace(single_articles(np.full(len(users), EMPTY)), histories=histories, users=users)

@@ -53,7 +53,7 @@ def open_recommender(flags: Flags, articles: "Articles") -> "Recommender":
 
 def run(flags: Flags) -> str:
     options = flags.read(Options)
-    history, time = _ids(options.history), as_time(options.time or None)
+    history, time = _ids(options.history), as_time(options.time or None, flags.read(ReadOptions).timezone)
     given = flags.given(Rules)
     rules = Rules(**{**given, **{name: _ids(given.get(name, ())) for name in ("block", "pin")}})
     articles = read_catalogue(flags)

@@ -43,7 +43,7 @@ def run(flags: Flags) -> None:
         articles = read_catalogue(flags)
         with closing(Store(options.store)) as store:
             recommender = open_recommender(flags, articles)
-            app = create_app(Service(recommender, store), token)
+            app = create_app(Service(recommender, store), token, flags.read(ReadOptions).timezone)
             socket.listen()
             host, port = socket.getsockname()[:2]
             logging.getLogger("kerasrec").info(

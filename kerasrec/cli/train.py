@@ -77,6 +77,8 @@ def run(flags: Flags) -> str:
             return ""
         folder.save_model(outcome.model)
         folder.save_json("config.json", _configuration(flags, plan, outcome, setup))
+        if plan.epochs and not outcome.best_epoch:
+            log.info("No epoch beat the starting weights on the held-out part, so they are kept.")
         log.info(f"Saved epoch {outcome.best_epoch} as {folder.path / MODEL}")
         report = _report(outcome, start, data, folder, flags.read(Format).json)
         folder.finish()
@@ -130,7 +132,10 @@ def _data(flags: Flags) -> "Dataset":
 def _new_part(data: "Dataset", start: "Ranker", flags: Flags) -> "Dataset":
     """Of a publisher's log that has grown since `start` was trained, the new impressions, with whole histories."""
     train, until = data.split("train"), start.seen_until
-    if train.format != "events" or flags.read(ReadOptions).since or until is None or train.times.min() > until:
+    if train.format != "events" or flags.read(ReadOptions).since or until is None:
+        return data
+    if train.times.min() > until:
+        log.warning("The log has no rows from the starting model's time, so histories lack those clicks. Add them.")
         return data
     if (data.dev or train).times.max() <= until:
         return data

@@ -9,7 +9,7 @@ from dataclasses import fields
 import numpy as np
 
 from kerasrec.data.options import ReadOptions
-from kerasrec.data.schemas import ARTICLES
+from kerasrec.data.schemas import ARTICLES, parse_columns
 from kerasrec.data.sources import Source, read_table
 from kerasrec.data.table import Table, factorize, strings
 from kerasrec.data.tables import Articles
@@ -22,6 +22,11 @@ def read_catalogue(source: Source, options: ReadOptions) -> Articles:
     """Reads one articles table. A repeated row counts once, and two different rows with one id are an error."""
     table = read_table(source, ARTICLES, options)
     table.require("article_id")
+    named = parse_columns(options.columns)
+    absent = [field for field in ("abstract", "category", "published") if field not in {*table.columns, *named}]
+    if "title" in named and absent and table.unread:  # one unusual name suggests more
+        wanted, others = " or ".join(absent), ", ".join(table.unread)
+        logger.warning("%s has no column for %s. If one is among %s, see --columns.", table.name, wanted, others)
     columns = [
         strings(table.text("article_id")),
         _text(table, "title"),

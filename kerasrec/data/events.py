@@ -25,8 +25,9 @@ LONGEST_PAUSE = np.timedelta64(1, "h")
 """Rows of one reader and impression id belong together unless they are further apart. Some logs reuse their ids."""
 _PARTS = (*SPLITS, WHOLE)
 _NO_LABEL = -1
-_LABELS = dict.fromkeys(["1", "true", "t", "yes", "y", "click", "clicked"], 1)
-_LABELS |= dict.fromkeys(["0", "false", "f", "no", "n", "impression", "view", "shown"], 0)
+_YES = "1 true t yes y click clicked ja oui si sí sim wahr vrai waar sand sann sant verdadero verdadeiro vero"
+_NO = "0 false f no n impression view shown nein nej nei nee non não falsch faux onwaar falsk usann falskt falso"
+_LABELS = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0)  # spreadsheets translate TRUE and FALSE
 
 
 class _Rows:

@@ -12,7 +12,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from kerasrec import backend
-from kerasrec.batching.groups import EMPTY, Groups, history_order, single_articles, whole_lists
+from kerasrec.batching.groups import EMPTY, Groups, history_order, only_histories, single_articles, whole_lists
 from kerasrec.batching.lexicon import Catalogue
 from kerasrec.batching.packer import Pack, Packer
 from kerasrec.batching.replay import state_before
@@ -109,7 +109,7 @@ def score(model: Ranker, impressions: Impressions, *, replay_clicks: bool = True
             known = groups.columns["candidates"][rows] != EMPTY
             values = output[known]
             if not np.isfinite(values).all():
-                raise Diverged("The model gives scores that are not finite. Its training has diverged.")
+                raise Diverged("The model's scores are not finite. Its training has diverged, or a layer divides by 0.")
             scores[groups.columns["places"][rows][known]] = values
             bar.update(len(values))
     return scores
@@ -133,7 +133,7 @@ def _by_user_vectors(
     encoder, inputs = projection.split(model.user_encoder, catalogue.vectors, histories)
     table, packer = replace(catalogue, vectors=inputs), None
     for groups in parts:
-        readers = replace(single_articles(np.full(len(groups), EMPTY)), histories=groups.histories, users=groups.users)
+        readers = only_histories(groups.histories, groups.users)
         if not (packer and packer.holds(readers)):
             packer = Packer.measured(table, encoder.input, readers, _HISTORIES_PER_PACK, finish=True)
         for pack, users in run(encoder, packer, readers):

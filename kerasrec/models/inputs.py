@@ -11,7 +11,7 @@ import numpy as np
 from kerasrec.backend import Tensor
 from kerasrec.batching.lexicon import COLUMNS, Lexicon
 from kerasrec.data.tables import Impressions
-from kerasrec.layers.layout import ToLanes, ToPacks, ToPadded
+from kerasrec.layers.layout import ToBatch, ToLanes, ToPacks, ToPadded
 from kerasrec.layers.lookup import Lookup
 from kerasrec.layers.packed import Lanes
 from kerasrec.settings import Settings
@@ -33,9 +33,16 @@ class Sequences:
         """`(packs, lanes, steps, width)`."""
         return ToLanes()(self.table, self.lanes)
 
-    def padded(self) -> tuple[Tensor, Tensor]:
-        """An ordinary right-padded `(batch, steps, width)` tensor and its mask, for any Keras layer."""
-        return ToPadded()(self.table, self.lanes)
+    def padded(self, never_empty: bool = True) -> tuple[Tensor, Tensor]:
+        """An ordinary right-padded `(batch, steps, width)` tensor and its mask, for any Keras layer.
+
+        An empty sequence counts as one step of zeros, unless `never_empty` is off.
+        """
+        return ToPadded(never_empty)(self.table, self.lanes)
+
+    def to_batch(self, vectors: Tensor) -> Tensor:
+        """Takes a vector per sequence, `(packs, sequences, width)`, to the rows of `padded()`: `(batch, width)`."""
+        return ToBatch()(vectors)
 
     def to_packs(self, vectors: Tensor) -> Tensor:
         """Takes the `(batch, width)` result of a layer on `padded()` back to the shape that an encoder returns."""
@@ -136,7 +143,7 @@ class ReaderInputs(_Inputs):
         return {"candidates": self.tensor("candidates", None), "readers": self.tensor("readers")}
 
     def users(self) -> tuple[Tensor, int]:
-        """Each history's row in a table of the training log's readers, and the number of rows."""
+        """Each history's row in a table of the training log's readers, `(packs, histories)`, and the table's size."""
         return self.tensor("users"), self._lexicon.learn("user", self._train.reader_ids())
 
     def clusters(self, part: str) -> Tensor:

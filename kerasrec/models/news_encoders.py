@@ -69,7 +69,7 @@ def transformer(articles: ArticleInputs, settings: Settings) -> Tensor:
 
 
 def sentence_vectors(backbone: keras.Model, tokens: Sequences) -> Tensor:
-    return tokens.to_packs(SentenceEncoder(backbone, name="transformer")(*tokens.padded()))
+    return tokens.to_packs(SentenceEncoder(backbone, name="transformer")(*tokens.padded(never_empty=False)))
 
 
 def probe(settings: Settings, width: int, name: str) -> Probe:

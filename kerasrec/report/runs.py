@@ -51,7 +51,12 @@ def compare_runs(folders: Iterable[Path]) -> list[dict[str, Any]]:
     for folder in folders:
         for run in _read(folder):
             by_data[run.data].append(run)
-    return [row for runs in by_data.values() for row in _rows(runs)]
+    rows, taken = [], Counter[str]()
+    for runs in by_data.values():
+        name, split = (runs[0].report["dataset"][key] for key in ("name", "split"))
+        name = _numbered(name, taken)
+        rows += [{"data": name, "split": split, **row} for row in _rows(runs)]
+    return rows
 
 
 def format_comparison(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -95,7 +100,6 @@ def _read(folder: Path) -> list[_Run]:
 
 
 def _rows(runs: Sequence[_Run]) -> list[dict[str, Any]]:
-    data = {"data": runs[0].report["dataset"]["name"], "split": runs[0].report["dataset"]["split"]}
     rows = [_row(each["label"], [], [each]) for each in runs[0].report["rankers"] if each["baseline"]]
     experiments: dict[str, dict[int, _Run]] = defaultdict(dict)
     for run in runs:
@@ -104,13 +108,17 @@ def _rows(runs: Sequence[_Run]) -> list[dict[str, Any]]:
     for by_seed in experiments.values():
         repeats = list(by_seed.values())
         name = " ".join([repeats[0].config["model"], *(flag for flag in repeats[0].flags if flag not in common)])
-        taken[name] += 1
-        name += f" #{taken[name]}" * (taken[name] > 1)
+        name = _numbered(name, taken)
         own = [[each for each in run.report["rankers"] if each["name"] == run.config["model"]] for run in repeats]
         for rankers in zip(*own, strict=True):
             mode = rankers[0]["mode"]
             rows.append(_row(f"{name} ({mode})" if mode else name, sorted(by_seed), rankers))
-    return [data | row for row in rows]
+    return rows
+
+
+def _numbered(name: str, taken: Counter[str]) -> str:
+    taken[name] += 1
+    return name + f" #{taken[name]}" * (taken[name] > 1)
 
 
 def _row(name: str, seeds: list[int], rankers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

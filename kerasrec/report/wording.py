@@ -45,7 +45,8 @@ def verdict(subject: str, gaps: Mapping[str, Estimate], best: str) -> str:
         if names := [name for name, difference in gaps.items() if direction(difference) == side]:
             whole = "every baseline" if side else "the baselines"
             clauses.append(f"{verb} {whole if len(names) == len(gaps) else _listed(names, ' and ')}")
-    return f"{subject} {_listed(clauses, ', but ')} ({figure}, 95% interval {interval(gap, signed=True)})."
+    last = ", but " if clauses[0].startswith("beats") else ", and "
+    return f"{subject} {_listed(clauses, last)} ({figure}, 95% interval {interval(gap, signed=True)})."
 
 
 def _listed(parts: Sequence[str], last: str) -> str:

@@ -24,8 +24,8 @@ from kerasrec.serving.service import Service
 from kerasrec.serving.store import StoreError
 
 
-def create_app(service: Service, token: str | None = None) -> FastAPI:
-    """An ASGI app. Without a token it answers only on loopback."""
+def create_app(service: Service, token: str | None = None, timezone: str = "") -> FastAPI:
+    """An ASGI app. Without a token it answers only on loopback. Posted times with no zone are in `timezone`."""
     # FastAPI's own documentation pages load their scripts from other sites.
     app = FastAPI(title="kerasrec", version=kerasrec.__version__, docs_url=None, redoc_url=None)
     if token is not None:
@@ -44,11 +44,11 @@ def create_app(service: Service, token: str | None = None) -> FastAPI:
         return Health(model=service.recommender.model.name, articles=len(service.recommender))
 
     declared = [Depends(HTTPBearer(auto_error=False))] if token else []  # for OpenAPI alone: the guard does the check
-    app.include_router(_routes(service), dependencies=declared, responses={"4XX": {"model": bodies.Problem}})
+    app.include_router(_routes(service, timezone), dependencies=declared, responses={"4XX": {"model": bodies.Problem}})
     return app
 
 
-def _routes(service: Service) -> APIRouter:
+def _routes(service: Service, zone: str) -> APIRouter:
     api, recommender = APIRouter(), service.recommender
 
     def unknown(ids: Iterable[Any]) -> list[str]:
@@ -85,13 +85,15 @@ def _routes(service: Service) -> APIRouter:
     @api.post("/articles")
     def add_articles(body: bodies.ArticlesBody) -> Receipt:
         """Adds articles, in place of any with the same ids. They are on the disk when the answer comes."""
-        rows = [{**dict(row), "published": row.published and str(as_time(row.published))} for row in body.articles]
+        rows = [
+            {**dict(row), "published": row.published and str(as_time(row.published, zone))} for row in body.articles
+        ]
         return Receipt(count=service.add_articles(rows))
 
     @api.post("/events")
     def post_events(body: bodies.EventsBody) -> Receipt:
         """Counts what readers were shown and clicked. The events are on the disk when the answer comes."""
-        events = [Event(**dict(event)) for event in body.events]
+        events = [Event(**{**dict(event), "time": as_time(event.time, zone)}) for event in body.events]
         service.observe(events)
         return Receipt(count=len(events), unknown=unknown(i for e in events for i in e.shown or e.clicked))
 

@@ -59,7 +59,7 @@ class ArticleBody(Body):
     abstract: str = Field("", max_length=20_000)
     category: Name = ""
     subcategory: Name = ""
-    published: datetime | None = Field(None, description="UTC if it names no zone. The default is when it first came.")
+    published: datetime | None = Field(None, description="ISO 8601. The default is when it first came.")
 
 
 class ArticlesBody(Body):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from numbers import Integral
 from typing import Any, TypeVar
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -27,14 +28,16 @@ def as_ids(values: Any, role: str) -> tuple[str, ...]:
     return tuple(value if type(value) is str else as_id(value, role) for value in values)
 
 
-def as_time(time: Time | None) -> np.datetime64:
-    """A time in UTC, which is also the zone of one that names none. `None` is now."""
+def as_time(time: Time | None, zone: str = "") -> np.datetime64:
+    """A time in UTC. One that names no zone is in `zone`, or else in UTC. `None` is now."""
     try:
         value: Any = datetime.now(UTC) if time is None else time
         if isinstance(value, np.datetime64):
             value = value.astype("datetime64[us]").item()
         elif isinstance(value, str):
             value = datetime.fromisoformat(value)
+        if zone and not value.tzinfo:
+            value = value.replace(tzinfo=ZoneInfo(zone))
         return np.datetime64(value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value, "us")
     except (AttributeError, OverflowError, TypeError, ValueError):
         raise KerasrecError(f"{time!r} is not a time. Give a datetime, or text such as 2024-03-13T09:05Z.") from None

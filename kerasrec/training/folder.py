@@ -67,6 +67,7 @@ class RunFolder:
 
         with ExitStack() as stack:
             try:
+                made = not self.path.exists()
                 self.path.mkdir(parents=True, exist_ok=True)
                 with tempfile.TemporaryFile(dir=self.path) as probe:
                     probe.write(b"kerasrec")
@@ -81,7 +82,11 @@ class RunFolder:
                 pass  # some network file systems cannot lock a folder
             for leftover in [path for pattern in _LEFTOVERS for path in self.path.glob(pattern)]:
                 leftover.unlink()
-            yield
+            try:
+                yield
+            finally:
+                if made and not any(self.path.iterdir()):  # the run failed before it saved anything
+                    self.path.rmdir()
 
     def standing(self, identity: dict[str, Any]) -> Standing:
         """Where this run stands: at its checkpoint, or at the start."""

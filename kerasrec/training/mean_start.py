@@ -1,13 +1,22 @@
 """Weights under which a user encoder averages the history, so that it keeps what a warm news encoder knows."""
 
+import math
+from itertools import islice
 from typing import Any
 
 import keras
 import numpy as np
 
+from kerasrec.batching.groups import only_histories
 from kerasrec.batching.lexicon import Catalogue
-from kerasrec.evaluation.scoring import encode
+from kerasrec.batching.packer import Packer
+from kerasrec.data.tables import Impressions
+from kerasrec.evaluation.scoring import encode, encoded
+from kerasrec.layers import MaskedUserEmbedding
+from kerasrec.models.assembly import SCORE_SCALE
 from kerasrec.models.ranker import Ranker
+
+_STEPS, _HISTORIES = 300, 64
 
 
 def start_as_mean(model: Ranker, catalogue: Catalogue, rows: np.ndarray) -> None:
@@ -20,6 +29,48 @@ def start_as_mean(model: Ranker, catalogue: Catalogue, rows: np.ndarray) -> None
     kernel.assign(np.eye(inputs, width) + np.eye(inputs, width, -width))  # LSTUR-con adds its long-term part
     if {"gcn", "cluster_attention"} <= {layer.name for layer in model.user_encoder.layers}:
         _weigh_clusters_by_size(model, catalogue, rows)
+
+
+def needs_teaching(model: Ranker) -> bool:
+    """Whether the user encoder has weights that `start_as_mean` cannot set, as those of stock Keras layers."""
+    return not model.per_candidate and any(
+        layer.weights
+        and not (hasattr(layer, "start_as_mean") or isinstance(layer, MaskedUserEmbedding))
+        and layer.name != "user_projection"
+        for layer in model.user_encoder.layers
+    )
+
+
+def teach_mean(model: Ranker, train: Impressions, rng: np.random.Generator) -> None:
+    """Trains the user encoder to give the mean of the log's histories, unless it already does. No click is a label."""
+    log = train.take(rng.permutation(np.flatnonzero(train.histories.lengths))[: _STEPS * _HISTORIES])
+    log, encoder = log.latest_clicks(model.settings.history_length), model.user_encoder
+    if not len(log) or "news" not in encoder.input:
+        return
+    catalogue = encoded(model, log.articles, log.mentioned_articles())
+    assert catalogue.vectors is not None
+    groups = only_histories(log.histories, np.zeros(len(log), np.int32))
+    packer = Packer.measured(catalogue, encoder.input, groups, _HISTORIES)
+    order = np.concatenate([rng.permutation(len(log)) for _ in range(math.ceil(_STEPS * _HISTORIES / len(log)))])
+    trainable, encoder.trainable = encoder.trainable, True
+    student = keras.Model(encoder.input, encoder.output)
+    student.compile(imitation_optimizer(_STEPS), "mse")
+    try:
+        for step, pack in enumerate(islice(packer.packs(groups, order), _STEPS)):
+            wanted = np.zeros((1, packer.sizes["histories"], catalogue.vectors.shape[1]), np.float32)
+            means = [catalogue.vectors[log.histories[row]].mean(axis=0) for row in pack.rows]
+            wanted[0, : len(means)] = SCORE_SCALE * np.array(means)
+            inputs = {name: pack.arrays[name][None] for name in encoder.input}
+            if not step and student.test_on_batch(inputs, wanted) < 0.01 * np.mean(wanted**2):
+                return
+            student.train_on_batch(inputs, wanted)
+    finally:
+        encoder.trainable = trainable
+
+
+def imitation_optimizer(steps: int) -> keras.optimizers.Optimizer:
+    rate = keras.optimizers.schedules.CosineDecay(0.0, steps, warmup_target=2e-3, warmup_steps=steps // 20)
+    return keras.optimizers.Adam(rate)
 
 
 def _weigh_clusters_by_size(model: Ranker, catalogue: Catalogue, rows: np.ndarray) -> None:

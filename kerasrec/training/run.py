@@ -132,7 +132,8 @@ def _start(
 def _continue_signals(model: Ranker, fitted: Impressions) -> None:
     assert model.signals
     if not model.signals.accepts(fitted):
-        log.warning(f"The model's signals run to {model.signals.until}, past this log's start, so they start afresh.")
+        end = f"{model.signals.until}Z"
+        log.warning(f"The model's signals run to {end}, so they start afresh. A later --since would continue them.")
     model.signals = state_before(model.signals, fitted)
     model.signals.observe(fitted)
 

@@ -16,7 +16,7 @@ from kerasrec.layers import packed
 from kerasrec.models.ranker import Ranker
 from kerasrec.text import pretrained
 from kerasrec.text.tokenizer import JsonTokenizer
-from kerasrec.training.mean_start import start_as_mean
+from kerasrec.training.mean_start import imitation_optimizer, needs_teaching, start_as_mean, teach_mean
 from kerasrec.training.teacher import Teacher
 
 log = logging.getLogger("kerasrec")
@@ -28,7 +28,6 @@ _CATEGORY_WEIGHT = 0.4
 _ARTICLES_PER_STEP = 128
 _PASSES = 3
 _LEAST_STEPS = 150  # a small catalogue gets more passes
-_LEARNING_RATE = 2e-3
 _SAMPLE = 4000  # articles that suffice to find a backbone's principal axes
 
 
@@ -67,6 +66,8 @@ def warm_start(
         targets[rows] = _targets(teacher.vectors(titles), categories, shown, settings.projection)
         _imitate(model, catalogue, rows, targets, rng, progress)
     start_as_mean(model, catalogue, rng.permutation(rows)[:_ARTICLES_PER_STEP])
+    if needs_teaching(model):
+        teach_mean(model, train, rng)
     return name
 
 
@@ -114,11 +115,10 @@ def _imitate(
     per_pass = math.ceil(len(rows) / _ARTICLES_PER_STEP)
     passes = max(_PASSES, math.ceil(_LEAST_STEPS / per_pass))
     order, steps = np.concatenate([rng.permutation(len(rows)) for _ in range(passes)]), passes * per_pass
-    rate = keras.optimizers.schedules.CosineDecay(0.0, steps, warmup_target=_LEARNING_RATE, warmup_steps=steps // 20)
     trainable, encoder.trainable = encoder.trainable, True
     student = keras.Model(encoder.input, encoder.output)
     student.compile(
-        keras.optimizers.Adam(rate), lambda wanted, vectors: -packed.dot(wanted, keras.ops.cast(vectors, "float32"))
+        imitation_optimizer(steps), lambda wanted, vectors: -packed.dot(wanted, keras.ops.cast(vectors, "float32"))
     )
     try:
         with progress_bar(len(order), "Imitating", "articles", progress) as bar:

@@ -1,6 +1,7 @@
 """Opens a saved model: a file, a preset, or a file on the Hugging Face Hub."""
 
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -36,11 +37,11 @@ def load(source: str | Path) -> Ranker:
     except Exception as error:  # Keras, h5py and zipfile each have their own
         while error.__cause__ or error.__context__:
             error = error.__cause__ or error.__context__  # type: ignore[assignment]
-        raise KerasrecError(
-            f"Cannot load {path}: it is damaged, or it holds code or a layer that has not been imported "
-            "(--code imports a file). "
-            f"{str(error)[:300]}"
-        ) from error
+        if unknown := re.match(r"Could not locate (?:class|function) ('.+?')", str(error)):
+            cause = f"it needs {unknown[1]}, which has not been imported. Import its file, or name that with --code."
+        else:
+            cause = f"it is damaged, or it holds code. {str(error)[:300]}"
+        raise KerasrecError(f"Cannot load {path}: {cause}") from error
 
 
 def _locate(source: str) -> Path:

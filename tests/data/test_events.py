@@ -261,3 +261,10 @@ def test_since_keeps_later_impressions_with_their_whole_histories(inputs, spelle
     for since, message in ("2040-01-01", "no impression since"), ("soon", "^--since 'soon' is not a time"):
         with pytest.raises(KerasrecError, match=message):
             whole(folder, since=since)
+
+
+def test_translated_labels_and_columns_that_were_overlooked(spelled, caplog):
+    text = "user,time,article,clicked\nU,2024-03-13,a,{}\nU,2024-03-13,b,{}\n"
+    assert {spelled(load(text.format(*pair)).train)[0][4] for pair in [("Ja", "nein"), ("VRAI", "FAUX")]} == {"10"}
+    read_articles(pd.DataFrame({"id": ["a"], "Titel": ["Erster"], "Ressort": ["Sport"]}), columns="title=Titel")
+    assert "category or published. If one is among Ressort" in caplog.text

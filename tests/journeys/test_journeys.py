@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 from fastapi.testclient import TestClient
@@ -73,6 +74,9 @@ def test_a_researcher(run, command):
     for model, message in ("keras", "function in --code"), ("other", "must return"):
         Path("wrong.py").write_text("import keras\ndef other(train, **settings): pass")
         assert message in command("train", "--code=wrong.py", f"--model={model}")[2]
+    assert not Path("runs/other-1").exists()
+    keras.saving.get_custom_objects().pop("recency>FadingMean")
+    assert "needs 'FadingMean'" in command("evaluate", "--model=runs/recency", "--data=MINDsmall")[2]
     assert "Python file" in command("train", "--code=missing.py")[2]
 
 
@@ -86,10 +90,15 @@ def test_a_publisher(run):
     flags = dict(word[2:].split("=") for word in serve[1:])
     with closing(Store(flags["store"])) as store:
         service = Service(kerasrec.Recommender(flags["model"], flags["articles"]), store)
-        client = TestClient(create_app(service), "http://127.0.0.1:8000", client=("127.0.0.1", 50000))
+        client = TestClient(
+            create_app(service, timezone="Europe/Oslo"), "http://127.0.0.1:8000", client=("127.0.0.1", 50000)
+        )
         for _, address, _, body in rank, events, articles:
             answer = client.post(f"http://{address}", json=json.loads(body))
             assert (answer.status_code, answer.json()["unknown"]) == (200, [])
+        local = "2024-03-18T10:00"
+        client.post("/articles", json={"articles": [{"id": "N9001", "title": "Ny vej", "published": local}]})
+        assert service.recommender.published("N9001") == np.datetime64("2024-03-18T09:00")
 
     write_events(log, "logs")
     out, err = run(*update)

@@ -57,7 +57,7 @@ def test_a_first_epoch_that_diverges_leaves_nothing_to_refuse_the_next_try(comma
 
     monkeypatch.setattr(keras.Model, "fit", diverge)
     assert "lower --learning_rate" in command(*TRAIN, "--output=run")[2]
-    assert contents("run") == {}
+    assert not Path("run").exists()
 
 
 @pytest.mark.parametrize(("epochs", "file"), [(1, "checkpoint.npz"), (0, ".keras")])
@@ -86,6 +86,7 @@ def test_a_folder_that_cannot_be_used_is_refused_before_training(command, monkey
     Path("config.json").write_text("somebody else's")
     assert "holds config.json" in refusal(".")
     assert "Cannot write in config.json/run" in refusal("config.json/run")
+    Path("busy").mkdir()
     with RunFolder(Path("busy")).claimed():
         assert "Another run" in refusal("busy")
     RunFolder(Path("busy")).checkpoint.write_text("cut short")

@@ -1,3 +1,4 @@
+import keras
 import numpy as np
 import pytest
 
@@ -5,9 +6,10 @@ import kerasrec
 from kerasrec import KerasrecError, zoo
 from kerasrec.data.ragged import Ragged
 from kerasrec.evaluation.scoring import encoded
+from kerasrec.models.news_encoders import title_cnn
 from kerasrec.settings import MODELS
 from kerasrec.training.teacher import Teacher
-from tests.support import newsroom, tiny
+from tests.support import TINY, awkward, newsroom, tiny
 
 
 def news_vectors(model, log):
@@ -61,3 +63,26 @@ def test_faults_are_explained(tmp_path):
         kerasrec.warm_start(tiny("naml"), newsroom().train)
     with pytest.raises(KerasrecError, match="--text_model=none"):
         kerasrec.warm_start(tiny("naml", projection=4), newsroom().train, str(tmp_path))
+
+
+def test_an_encoder_of_stock_layers_is_taught_the_mean(tiny_backbone, monkeypatch):
+    def stock(readers, settings):
+        history, real = readers.history.padded()
+        users, rows = readers.users()
+        reader = readers.history.to_batch(keras.layers.Embedding(rows, readers.width, "zeros")(users))
+        pooled = keras.layers.GlobalAveragePooling1D()(keras.layers.Dense(readers.width)(history), mask=real)
+        return readers.history.to_packs(pooled + reader)
+
+    def agreement():
+        news = news_vectors(model, log)
+        likeness = [news[log.candidates[i]] @ news[log.histories[i][-50:]].mean(axis=0) for i in range(len(log))]
+        return np.corrcoef(kerasrec.score(model, log), np.concatenate(likeness))[0, 1]
+
+    keras.utils.set_random_seed(0)
+    monkeypatch.setattr("kerasrec.training.warm_start._LEAST_STEPS", 1)
+    log = newsroom().dev.take(np.flatnonzero(newsroom().dev.histories.lengths))
+    model = kerasrec.ranker(log, title_cnn, stock, projection=32, **TINY["lstur_ini"])
+    assert np.isfinite(kerasrec.score(model, awkward())).all()  # which has empty histories
+    before = agreement()
+    kerasrec.warm_start(model, log, tiny_backbone)
+    assert before < 0.5 < 0.8 < agreement()
