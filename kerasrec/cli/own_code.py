@@ -7,9 +7,14 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kerasrec.errors import KerasrecError
+from kerasrec.settings import MODELS
+
+if TYPE_CHECKING:
+    from kerasrec.data.tables import Impressions
+    from kerasrec.models.ranker import Ranker
 
 
 def source(file: str) -> Path:
@@ -30,10 +35,28 @@ def run(file: str) -> ModuleType:
     return module
 
 
-def builder(module: ModuleType | None, name: str) -> Callable[..., Any] | None:
-    """The function of that name, if the file has one."""
-    found = getattr(module, name, None)
-    return found if inspect.isfunction(found) else None
+def no_such_model(name: str) -> KerasrecError:
+    return KerasrecError(f"--model must be one of {', '.join(MODELS)} or a function in --code, but is {name!r}.")
+
+
+def builder(name: str, code: ModuleType | None) -> Callable[..., "Ranker"]:
+    """The user's function of that name, or else the zoo's."""
+    from kerasrec import zoo
+    from kerasrec.models.ranker import Ranker
+
+    own = getattr(code, name, None)
+    if not (inspect.isfunction(own) or name in MODELS):
+        raise no_such_model(name)
+    build = own if inspect.isfunction(own) else getattr(zoo, name)
+
+    def named(train: "Impressions", **settings: Any) -> Ranker:
+        model = build(train, **settings)
+        if not isinstance(model, Ranker):
+            raise KerasrecError(f"{name} must return what `kerasrec.ranker` builds, not {type(model).__name__}.")
+        model.name = name
+        return model
+
+    return named
 
 
 def fingerprint(file: str) -> str | None:

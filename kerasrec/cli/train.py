@@ -2,13 +2,11 @@
 
 import importlib.util
 import logging
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import kerasrec
@@ -16,6 +14,7 @@ from kerasrec import backend
 from kerasrec.cli import own_code
 from kerasrec.cli.flags import Flags
 from kerasrec.cli.shared import Engine, Format, Source, as_json, open_data, start_backend
+from kerasrec.cli.updates import new_part
 from kerasrec.data.options import ReadOptions
 from kerasrec.distribution import Cluster
 from kerasrec.errors import KerasrecError
@@ -25,7 +24,6 @@ from kerasrec.training.options import Run
 
 if TYPE_CHECKING:
     from kerasrec.data.dataset import Dataset
-    from kerasrec.data.tables import Impressions
     from kerasrec.distribution.replicas import Replicas
     from kerasrec.models.ranker import Ranker
     from kerasrec.training.run import Outcome, Setup
@@ -64,12 +62,12 @@ def run(flags: Flags) -> str:
             if not replicas.is_chief:
                 log.setLevel(logging.ERROR)
             start = kerasrec.load(plan.init) if plan.init else None
-            data = _new_part(data, start, flags) if start else data
+            data = new_part(data, start, flags) if start else data
             impressions = data.split("train")
             plan = replace(
                 inherited(plan, start, flags.given(Run)) if start else plan, packs=plan.packs or replicas.count
             )
-            builder = partial(kerasrec.grow, start) if start else _builder(plan.model, code)
+            builder = partial(kerasrec.grow, start) if start else own_code.builder(plan.model, code)
             this_run = {**identity(plan, settings, impressions, start), "code": own_code.fingerprint(engine.code)}
             setup = _setup(options, this_run, replicas, claim)
             outcome = train(builder, impressions, plan, settings, setup)
@@ -92,34 +90,11 @@ def _check_early(flags: Flags, options: Options) -> None:
     if code := flags.read(Engine).code:
         own_code.source(code)
     elif plan.model not in MODELS and not plan.init:
-        raise _no_such_model(plan.model)
+        raise own_code.no_such_model(plan.model)
     if options.folder and not options.overwrite:
         options.folder.require_free()
     if options.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise KerasrecError("--tensorboard needs TensorBoard. Install it with: pip install tensorboard")
-
-
-def _no_such_model(name: str) -> KerasrecError:
-    return KerasrecError(f"--model must be one of {', '.join(MODELS)} or a function in --code, but is {name!r}.")
-
-
-def _builder(name: str, code: ModuleType | None) -> Callable[..., "Ranker"]:
-    """The user's function of that name, or else the zoo's."""
-    from kerasrec import zoo
-    from kerasrec.models.ranker import Ranker
-
-    build = own_code.builder(code, name) or (getattr(zoo, name) if name in MODELS else None)
-    if build is None:
-        raise _no_such_model(name)
-
-    def named(train: "Impressions", **settings: Any) -> Ranker:
-        model = build(train, **settings)
-        if not isinstance(model, Ranker):
-            raise KerasrecError(f"{name} must return what `kerasrec.ranker` builds, not {type(model).__name__}.")
-        model.name = name
-        return model
-
-    return named
 
 
 def _data(flags: Flags) -> "Dataset":
@@ -127,24 +102,6 @@ def _data(flags: Flags) -> "Dataset":
         return open_data(flags)
     log.info("No --data was given, so this trains on a simulated newsroom.")
     return kerasrec.simulate()
-
-
-def _new_part(data: "Dataset", start: "Ranker", flags: Flags) -> "Dataset":
-    """Of a publisher's log that has grown since `start` was trained, the new impressions, with whole histories."""
-    train, until = data.split("train"), start.seen_until
-    if train.format != "events" or flags.read(ReadOptions).since or until is None:
-        return data
-    if train.times.min() > until:
-        log.warning("The log has no rows from the starting model's time, so histories lack those clicks. Add them.")
-        return data
-    if (data.dev or train).times.max() <= until:
-        return data
-    new = open_data(flags, since=str(until + 1))
-    if new.train is None:
-        return data
-    end = until.astype("datetime64[s]")
-    log.info(f"Training on what is later than the starting model's log, which ends at {end} UTC. See --since.")
-    return new
 
 
 def _setup(options: Options, identity: dict[str, Any], replicas: "Replicas", claim: ExitStack) -> "Setup":

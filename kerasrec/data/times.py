@@ -64,7 +64,8 @@ def recent(log: Impressions, options: ReadOptions, name: str) -> np.ndarray | sl
     if not options.since:
         return slice(None)
     try:
-        text = pa.array([str(options.since).strip()], TEXT)
+        zone = "Z" if isinstance(options.since, np.datetime64) else ""  # a model's and a log's own times are in UTC
+        text = pa.array([str(options.since).strip() + zone], TEXT)
         (start,) = parse_times(Table("", {"--since": text}, np.zeros(1, int)), "--since", options)
     except KerasrecError as error:
         raise KerasrecError(str(error).partition(": ")[2]) from None  # it has no file and no line

@@ -258,6 +258,8 @@ def test_since_keeps_later_impressions_with_their_whole_histories(inputs, spelle
     data = load_dataset(inputs / "own_logs/clean", since=rows[5][1])
     assert (len(data.train), len(data.dev)) == (4, 1)
     assert len(whole(folder, since=rows[5][1], timezone="Europe/Oslo")) == 5  # read in the same zone as the log
+    local = whole(folder, timezone="America/Chicago")
+    assert len(whole(folder, since=local.times[5], timezone="America/Chicago")) == 5
     for since, message in ("2040-01-01", "no impression since"), ("soon", "^--since 'soon' is not a time"):
         with pytest.raises(KerasrecError, match=message):
             whole(folder, since=since)
