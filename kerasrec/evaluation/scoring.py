@@ -148,7 +148,9 @@ def _by_user_vectors(
 def _groups(model: Ranker, impressions: Impressions, slots: int, clicks: bool) -> Iterator[Groups]:
     """The log in parts of bounded size. Equal histories lie in one part, unless signals call for time order."""
     users, as_read = model.lexicon.users(impressions), impressions.latest_clicks(model.settings.history_length)
-    order, shared = history_order(as_read, users)
+    _, shared = history_order(as_read, users)
+    # The packs take their shape from the first part, so it must be like the others.
+    order = np.argsort(np.random.default_rng(0).permutation(shared.max() + 1)[shared], kind="stable")
     if state := model.signals:
         if not state.accepts(impressions):
             log.warning("The log starts before the end of the model's training log, so its signals start from empty.")

@@ -1,12 +1,14 @@
 import json
 import zipfile
+from dataclasses import replace
 
 import keras
 import numpy as np
 import pytest
 
 import kerasrec
-from kerasrec import KerasrecError, zoo
+from kerasrec import KerasrecError, backend, zoo
+from kerasrec.evaluation import scoring
 from kerasrec.models import news_encoders, user_encoders
 from tests.support import TINY, awkward, clean, make_log, newsroom, scrambled, tiny
 
@@ -108,3 +110,17 @@ def test_a_gru_beside_another_reader_of_the_news_scores_as_its_scorer_does():
     ranked = kerasrec.Recommender(model, log.articles).rank(ids[log.candidates[0]], ids[log.histories[0]], user="U1")
     expected = np.sort(kerasrec.score(model, log.take(slice(1))))[::-1]
     np.testing.assert_allclose([article.score for article in ranked], expected, atol=1e-4)
+
+
+def test_a_log_that_is_scored_in_parts_fills_its_packs(monkeypatch):
+    """The empty histories, which sort first, must not set the shape of the packs for all."""
+    log, calls = kerasrec.simulate(3000, 3000, 200, 4).train, []
+    stops = np.where(np.arange(len(log)) < 280, log.histories.starts, log.histories.stops)
+    log = replace(log, histories=replace(log.histories, stops=stops))
+    model = tiny("lstur_con", log, history_length=5)
+    whole = kerasrec.score(model, log)
+    monkeypatch.setattr(scoring, "_CANDIDATES_PER_PART", 1500)
+    monkeypatch.setattr(scoring, "_HISTORIES_PER_PACK", 64)
+    monkeypatch.setattr(backend, "predict", lambda *arguments, run=backend.predict: calls.append(1) or run(*arguments))
+    np.testing.assert_allclose(kerasrec.score(model, log), whole, atol=1e-5)
+    assert len(calls) < len(log) / 64 + 10
