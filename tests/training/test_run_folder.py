@@ -28,10 +28,11 @@ def test_ctrl_c_saves_and_only_the_same_run_continues(command, monkeypatch):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     arguments, folder = [*TRAIN, "--epochs=1", "--batch_size=2"], RunFolder(Path("runs/naml-1"))
+    handler = signal.getsignal(signal.SIGINT)  # a job in the background starts with it ignored
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
         patch.setattr(KeepPlace, "on_train_batch_begin", lambda *_, **__: signal.raise_signal(signal.SIGINT))
         command(*arguments)
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
     assert Standing.load(folder.checkpoint).step == 1
 
     saved, other = contents(folder.path), f"--data={INPUTS / 'special/one_class_impressions'}"
