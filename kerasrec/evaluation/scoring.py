@@ -16,7 +16,7 @@ from kerasrec.batching.groups import EMPTY, Groups, history_order, only_historie
 from kerasrec.batching.lexicon import Catalogue
 from kerasrec.batching.packer import Pack, Packer
 from kerasrec.batching.replay import state_before
-from kerasrec.data.ragged import Ragged
+from kerasrec.data.ragged import Ragged, slices
 from kerasrec.data.tables import Articles, Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation import projection
@@ -139,22 +139,21 @@ def _by_user_vectors(
         for pack, users in run(encoder, packer, readers):
             rows = groups.rows.take(pack.rows)
             candidates, owners = groups.columns["candidates"][rows.flat()], rows.owners()
-            blocks = (slice(start, start + 16) for start in range(0, len(owners), 16))  # each stays in the cache
+            blocks = slices(len(owners), 16)  # each stays in the cache
             products = [catalogue.vectors[candidates[block]] @ users[owners[block], :, None] for block in blocks]
-            if products:
-                yield groups, rows.flat(), np.concatenate(products)[..., 0]
+            yield groups, rows.flat(), np.concatenate(products)[..., 0]
 
 
 def _groups(model: Ranker, impressions: Impressions, slots: int, clicks: bool) -> Iterator[Groups]:
     """The log in parts of bounded size. Equal histories lie in one part, unless signals call for time order."""
     users, as_read = model.lexicon.users(impressions), impressions.latest_clicks(model.settings.history_length)
     _, shared = history_order(as_read, users)
-    # The packs take their shape from the first part, so it must be like the others.
-    order = np.argsort(np.random.default_rng(0).permutation(shared.max() + 1)[shared], kind="stable")
     if state := model.signals:
         if not state.accepts(impressions):
             log.warning("The log starts before the end of the model's training log, so its signals start from empty.")
         state, order = state_before(state, impressions), np.argsort(impressions.times, kind="stable")
+    else:  # the packs take their shape from the first part, so it must be like the others
+        order = np.argsort(np.random.default_rng(0).permutation(shared.max() + 1)[shared], kind="stable")
     for part in np.array_split(
         order, min(-(-impressions.candidates.lengths.sum() // _CANDIDATES_PER_PART), len(order))
     ):

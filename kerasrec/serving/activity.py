@@ -91,9 +91,9 @@ class Activity:
                 clicked=np.concatenate(clicked),
                 negatives_drawn=self._negatives_drawn or not shown,
             )
-            latest = max((place for place, event in enumerate(alike) if event.clicked), default=-1 - self._since_click)
-            self._since_click = len(alike) - 1 - latest
-            self.state.observe(log, self._clicks or (self._may_click and latest >= 0))
+            for event in alike:
+                self._since_click = 0 if event.clicked else self._since_click + 1
+            self.state.observe(log, self._clicks or (self._may_click and any(event.clicked for event in alike)))
             self.stir(log.candidates.values[log.candidates.values != UNKNOWN])
 
     def signals(self, log: Impressions, as_shown: bool) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self
 import tokenizers
 from tokenizers import models, normalizers, pre_tokenizers, trainers
 
-from kerasrec.data.ragged import Ragged
+from kerasrec.data.ragged import Ragged, slices
 
 UNKNOWN_WORD = "[UNK]"
 _CHUNK = 10_000  # texts at a time: an encoding is far larger than its ids
@@ -64,7 +64,7 @@ class JsonTokenizer:
 
     def encode(self, texts: Sequence[str], length: int) -> Ragged:
         self._tokenizer.enable_truncation(length)
-        chunks = (list(texts[start : start + _CHUNK]) for start in range(0, len(texts), _CHUNK))
+        chunks = (list(texts[rows]) for rows in slices(len(texts), _CHUNK))
         return Ragged.from_rows(text.ids for chunk in chunks for text in self._tokenizer.encode_batch_fast(chunk))
 
 

@@ -15,6 +15,7 @@ from kerasrec.evaluation.scoring import encode, encoded
 from kerasrec.layers import MaskedUserEmbedding
 from kerasrec.models.assembly import SCORE_SCALE
 from kerasrec.models.ranker import Ranker
+from kerasrec.training.student import as_student
 
 _STEPS, _HISTORIES = 300, 64
 
@@ -52,10 +53,7 @@ def teach_mean(model: Ranker, train: Impressions, rng: np.random.Generator) -> N
     groups = only_histories(log.histories, np.zeros(len(log), np.int32))
     packer = Packer.measured(catalogue, encoder.input, groups, _HISTORIES)
     order = np.concatenate([rng.permutation(len(log)) for _ in range(math.ceil(_STEPS * _HISTORIES / len(log)))])
-    trainable, encoder.trainable = encoder.trainable, True
-    student = keras.Model(encoder.input, encoder.output)
-    student.compile(imitation_optimizer(_STEPS), "mse")
-    try:
+    with as_student(encoder, _STEPS, "mse") as student:
         for step, pack in enumerate(islice(packer.packs(groups, order), _STEPS)):
             wanted = np.zeros((1, packer.sizes["histories"], catalogue.vectors.shape[1]), np.float32)
             means = [catalogue.vectors[log.histories[row]].mean(axis=0) for row in pack.rows]
@@ -64,13 +62,6 @@ def teach_mean(model: Ranker, train: Impressions, rng: np.random.Generator) -> N
             if not step and student.test_on_batch(inputs, wanted) < 0.01 * np.mean(wanted**2):
                 return
             student.train_on_batch(inputs, wanted)
-    finally:
-        encoder.trainable = trainable
-
-
-def imitation_optimizer(steps: int) -> keras.optimizers.Optimizer:
-    rate = keras.optimizers.schedules.CosineDecay(0.0, steps, warmup_target=2e-3, warmup_steps=steps // 20)
-    return keras.optimizers.Adam(rate)
 
 
 def _weigh_clusters_by_size(model: Ranker, catalogue: Catalogue, rows: np.ndarray) -> None:

@@ -6,6 +6,7 @@ import math
 import keras
 import numpy as np
 
+from kerasrec.backend import Tensor
 from kerasrec.batching.groups import single_articles
 from kerasrec.batching.lexicon import Catalogue
 from kerasrec.batching.packer import Packer
@@ -16,7 +17,8 @@ from kerasrec.layers import packed
 from kerasrec.models.ranker import Ranker
 from kerasrec.text import pretrained
 from kerasrec.text.tokenizer import JsonTokenizer
-from kerasrec.training.mean_start import imitation_optimizer, needs_teaching, start_as_mean, teach_mean
+from kerasrec.training.mean_start import needs_teaching, start_as_mean, teach_mean
+from kerasrec.training.student import as_student
 from kerasrec.training.teacher import Teacher
 
 log = logging.getLogger("kerasrec")
@@ -115,17 +117,16 @@ def _imitate(
     per_pass = math.ceil(len(rows) / _ARTICLES_PER_STEP)
     passes = max(_PASSES, math.ceil(_LEAST_STEPS / per_pass))
     order, steps = np.concatenate([rng.permutation(len(rows)) for _ in range(passes)]), passes * per_pass
-    trainable, encoder.trainable = encoder.trainable, True
-    student = keras.Model(encoder.input, encoder.output)
-    student.compile(
-        imitation_optimizer(steps), lambda wanted, vectors: -packed.dot(wanted, keras.ops.cast(vectors, "float32"))
-    )
-    try:
-        with progress_bar(len(order), "Imitating", "articles", progress) as bar:
-            for pack in packer.packs(groups, order):
-                wanted = np.zeros((1, packer.sizes["articles"], targets.shape[1]), np.float32)  # padding adds no loss
-                wanted[0, : len(pack.articles)] = targets[pack.articles]
-                student.train_on_batch({name: pack.arrays[name][None] for name in encoder.input}, wanted)
-                bar.update(len(pack.rows))
-    finally:
-        encoder.trainable = trainable
+
+    def loss(wanted: Tensor, vectors: Tensor) -> Tensor:
+        return -packed.dot(wanted, keras.ops.cast(vectors, "float32"))
+
+    with (
+        as_student(encoder, steps, loss) as student,
+        progress_bar(len(order), "Imitating", "articles", progress) as bar,
+    ):
+        for pack in packer.packs(groups, order):
+            wanted = np.zeros((1, packer.sizes["articles"], targets.shape[1]), np.float32)  # padding adds no loss
+            wanted[0, : len(pack.articles)] = targets[pack.articles]
+            student.train_on_batch({name: pack.arrays[name][None] for name in encoder.input}, wanted)
+            bar.update(len(pack.rows))
