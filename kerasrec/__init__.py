@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from kerasrec.data.loading import load_dataset as load_dataset
-    from kerasrec.data.loading import read_articles as read_articles
     from kerasrec.data.simulation import simulate as simulate
     from kerasrec.distribution import distribute as distribute
     from kerasrec.errors import KerasrecError as KerasrecError
@@ -21,6 +19,8 @@ if TYPE_CHECKING:
     from kerasrec.exporting.bundle import export as export
     from kerasrec.models.assembly import ranker as ranker
     from kerasrec.models.growth import grow as grow
+    from kerasrec.reading.loading import load_dataset as load_dataset
+    from kerasrec.reading.loading import read_articles as read_articles
     from kerasrec.serving.forgetting import forget as forget
     from kerasrec.serving.recommender import Recommender as Recommender
     from kerasrec.training.feeding import batches as batches
@@ -38,10 +38,10 @@ _HOMES = {
     "forget": "serving.forgetting",
     "grow": "models.growth",
     "load": "zoo.loading",
-    "load_dataset": "data.loading",
+    "load_dataset": "reading.loading",
     "predict": "evaluation.ranking",
     "ranker": "models.assembly",
-    "read_articles": "data.loading",
+    "read_articles": "reading.loading",
     "score": "evaluation.scoring",
     "simulate": "data.simulation",
     "warm_start": "training.warm_start",

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 import kerasrec
+from kerasrec.data.log import Articles, Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.tables import Articles, Impressions
 
 ROOT = Path(__file__).parents[1]
 INPUTS = Path(__file__).parent / "inputs"

@@ -10,7 +10,7 @@ LEVELS = [
     {"errors", "cache"},
     {"files", "settings", "backend", "presets", "monitoring"},
     {"data"},
-    {"text", "signals", "distribution"},
+    {"reading", "text", "signals", "distribution"},
     {"batching", "layers"},
     {"models"},
     {"evaluation"},
@@ -47,6 +47,6 @@ def test_imports(file):
         if top in FRAMEWORKS:
             assert file.startswith(tuple(FRAMEWORKS[top])), name
         if top == "keras":
-            assert part not in ("data", "signals", "batching", "report"), name
+            assert part not in ("data", "reading", "signals", "batching", "report"), name
         if top == "kerasrec" and second in LEVEL and second != part:
             assert LEVEL[second] < LEVEL[part], name

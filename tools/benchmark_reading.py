@@ -37,7 +37,7 @@ peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform =
 print(json.dumps([time.perf_counter() - wall, time.process_time() - cpu, peak / 1e9]))
 """
 OURS = MEASURE.format(
-    setup="import pandas\nfrom kerasrec.data.loading import load_dataset", work="load_dataset(folder).train"
+    setup="import pandas\nfrom kerasrec.reading.loading import load_dataset", work="load_dataset(folder).train"
 )
 THEIRS = MEASURE.format(
     setup="""

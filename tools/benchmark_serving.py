@@ -25,8 +25,8 @@ import numpy as np
 import kerasrec
 from kerasrec.cli.flags import Flags
 from kerasrec.cli.shared import Engine, as_json, require, start_backend
+from kerasrec.data.log import Articles, Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.tables import Articles, Impressions
 from kerasrec.serving.rules import SHORTLIST
 from kerasrec.settings import option
 

@@ -14,6 +14,7 @@ ONCE = {
     "tensorflow": ["tests/exporting"],
     "torch": [
         "tests/data",
+        "tests/reading",
         "tests/evaluation",
         "tests/report",
         "tests/batching",

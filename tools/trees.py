@@ -15,7 +15,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 import kerasrec
 from kerasrec import backend
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.report import Scored, build_report, write_report
 from kerasrec.signals import SignalState, without_clicks
 from kerasrec.text import pretrained

@@ -20,7 +20,7 @@ import numpy as np
 import kerasrec
 from kerasrec import presets
 from kerasrec.cli.main import main
-from kerasrec.data.tables import UNKNOWN
+from kerasrec.data.log import UNKNOWN
 from kerasrec.data.writing import write_mind
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kerasrec.data.log import Impressions
 from kerasrec.data.ragged import Ragged, ranges
-from kerasrec.data.tables import Impressions
 
 EMPTY = -1
 """A slot with no candidate. Candidates that the catalogue lacks have the same value, and so take no part."""

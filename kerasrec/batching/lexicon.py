@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from kerasrec.data.log import Articles, Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.tables import Articles, Impressions
 from kerasrec.text.tokenizer import Tokenizer, load_tokenizer
 
 COLUMNS = {"title": "titles", "abstract": "abstracts", "category": "categories", "subcategory": "subcategories"}

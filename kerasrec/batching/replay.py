@@ -8,7 +8,7 @@ import numpy as np
 
 from kerasrec.batching.groups import Groups, history_order, whole_lists
 from kerasrec.batching.sampling import teachable
-from kerasrec.data.tables import UNKNOWN, Impressions
+from kerasrec.data.log import UNKNOWN, Impressions
 
 if TYPE_CHECKING:
     from kerasrec.signals import SignalState

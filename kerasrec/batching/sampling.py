@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from kerasrec.batching.groups import EMPTY, Groups, group, history_order, row_runs
+from kerasrec.data.log import UNKNOWN, Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.tables import UNKNOWN, Impressions
 from kerasrec.errors import KerasrecError
 
 

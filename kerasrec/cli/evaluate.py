@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import kerasrec
 from kerasrec.cli.flags import Flags
 from kerasrec.cli.shared import Engine, Format, Source, as_json, open_data, require, start_backend
-from kerasrec.data.options import ReadOptions
 from kerasrec.errors import KerasrecError
+from kerasrec.reading.options import ReadOptions
 from kerasrec.settings import option
 
 

@@ -13,7 +13,7 @@ from kerasrec.errors import KerasrecError
 from kerasrec.settings import MODELS
 
 if TYPE_CHECKING:
-    from kerasrec.data.tables import Impressions
+    from kerasrec.data.log import Impressions
     from kerasrec.models.ranker import Ranker
 
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import kerasrec
 from kerasrec.cli.flags import Flags
 from kerasrec.cli.shared import Engine, Format, as_json, require, start_backend
-from kerasrec.data.options import ReadOptions
 from kerasrec.errors import KerasrecError
+from kerasrec.reading.options import ReadOptions
 from kerasrec.serving.messages import Recommendation, as_time
 from kerasrec.serving.rules import MOST_RESULTS, SHORTLIST, Rules
 from kerasrec.settings import Checked, option
 
 if TYPE_CHECKING:
-    from kerasrec.data.tables import Articles
+    from kerasrec.data.log import Articles
     from kerasrec.serving.recommender import Recommender
 
 

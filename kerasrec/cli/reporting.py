@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.evaluation.scoring import MODES, score
 from kerasrec.models.ranker import Ranker
 from kerasrec.report import Scored, build_report, example_rankings, write_report

@@ -9,8 +9,8 @@ from pathlib import Path
 from kerasrec.cli.flags import Flags
 from kerasrec.cli.recommend import Setup, open_recommender, read_catalogue
 from kerasrec.cli.shared import Engine
-from kerasrec.data.options import ReadOptions
 from kerasrec.errors import KerasrecError
+from kerasrec.reading.options import ReadOptions
 from kerasrec.settings import Checked, option
 
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from kerasrec import backend
 from kerasrec.cli import own_code
 from kerasrec.cli.flags import Flags
-from kerasrec.data.options import ReadOptions
 from kerasrec.errors import KerasrecError
+from kerasrec.reading.options import ReadOptions
 from kerasrec.settings import option
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Format:
 
 
 def open_data(flags: Flags, **options: Any) -> "Dataset":
-    from kerasrec.data.loading import load_dataset
+    from kerasrec.reading.loading import load_dataset
 
     source = flags.read(Source)
     if bool(source.data) == bool(source.articles or source.events) or bool(source.articles) != bool(source.events):

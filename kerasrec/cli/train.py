@@ -15,9 +15,9 @@ from kerasrec.cli import own_code
 from kerasrec.cli.flags import Flags
 from kerasrec.cli.shared import Engine, Format, Source, as_json, open_data, start_backend
 from kerasrec.cli.updates import new_part
-from kerasrec.data.options import ReadOptions
 from kerasrec.distribution import Cluster
 from kerasrec.errors import KerasrecError
+from kerasrec.reading.options import ReadOptions
 from kerasrec.settings import MODELS, Checked, Settings, option
 from kerasrec.training.folder import MODEL, RunFolder
 from kerasrec.training.options import Run

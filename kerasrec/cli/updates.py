@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from kerasrec.cli.flags import Flags
 from kerasrec.cli.shared import open_data
-from kerasrec.data.options import ReadOptions
+from kerasrec.reading.options import ReadOptions
 
 if TYPE_CHECKING:
     from kerasrec.data.dataset import Dataset

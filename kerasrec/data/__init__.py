@@ -1,1 +1,1 @@
-"""Files to articles and impressions, in flat NumPy arrays. Imports no framework."""
+"""The log in memory: articles and impressions in flat NumPy arrays. Imports no framework."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 
-from kerasrec.data.tables import Articles, Impressions
+from kerasrec.data.log import Articles, Impressions
 from kerasrec.errors import KerasrecError
 
 SPLITS = ("train", "dev", "test")

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kerasrec.data.dataset import Dataset
+from kerasrec.data.log import Articles, Impressions
 from kerasrec.data.ragged import Ragged, ranges
-from kerasrec.data.tables import Articles, Impressions
 from kerasrec.data.writing import joined
 from kerasrec.errors import KerasrecError
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from kerasrec.data.tables import UNKNOWN, Impressions
+from kerasrec.data.log import UNKNOWN, Impressions
 
 
 def write_mind(impressions: Impressions, folder: str | PathLike[str]) -> None:

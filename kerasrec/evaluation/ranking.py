@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.evaluation.metrics import METRICS, ranking_metrics
 from kerasrec.evaluation.scoring import MODES, Diverged, score
 from kerasrec.evaluation.submission import write_submission

@@ -16,8 +16,8 @@ from kerasrec.batching.groups import EMPTY, Groups, history_order, only_historie
 from kerasrec.batching.lexicon import Catalogue
 from kerasrec.batching.packer import Pack, Packer
 from kerasrec.batching.replay import state_before
+from kerasrec.data.log import Articles, Impressions
 from kerasrec.data.ragged import Ragged, slices
-from kerasrec.data.tables import Articles, Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation import projection
 from kerasrec.models.ranker import Ranker

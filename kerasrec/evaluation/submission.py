@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.metrics import blocks, checked_scores, ranks
 from kerasrec.files import atomic_write

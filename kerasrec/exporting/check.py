@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from kerasrec.batching.replay import state_before
+from kerasrec.data.log import Articles, Impressions
 from kerasrec.data.ragged import Ragged, ranges
-from kerasrec.data.tables import Articles, Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.scoring import score
 from kerasrec.exporting import graphs

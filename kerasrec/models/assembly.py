@@ -11,7 +11,7 @@ import keras
 from kerasrec import backend
 from kerasrec.backend import Tensor
 from kerasrec.batching.lexicon import Lexicon
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.layers import MaskedUserEmbedding
 from kerasrec.layers.dot_scores import DotScores

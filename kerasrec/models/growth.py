@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kerasrec.batching.lexicon import COLUMNS, Lexicon
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.layers import MaskedUserEmbedding
 from kerasrec.layers.lookup import Lookup

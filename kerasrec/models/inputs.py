@@ -10,7 +10,7 @@ import numpy as np
 
 from kerasrec.backend import Tensor
 from kerasrec.batching.lexicon import COLUMNS, Lexicon
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.layers.layout import ToBatch, ToLanes, ToPacks, ToPadded
 from kerasrec.layers.lookup import Lookup
 from kerasrec.layers.packed import Lanes

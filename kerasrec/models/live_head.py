@@ -9,7 +9,7 @@ from keras import layers
 
 from kerasrec.backend import Tensor
 from kerasrec.batching.replay import recent_signals
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.layers.listwise import HistorySimilarity, ListLogSoftmax, ListMean
 from kerasrec.models.inputs import ReaderInputs
 from kerasrec.settings import Settings

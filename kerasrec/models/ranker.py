@@ -9,7 +9,7 @@ import numpy as np
 
 from kerasrec import backend
 from kerasrec.batching.lexicon import Lexicon
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.layers.listwise import ListCrossentropy
 from kerasrec.layers.packed import serializable

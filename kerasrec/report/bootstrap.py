@@ -4,7 +4,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from kerasrec.data.tables import UNKNOWN
+from kerasrec.data.log import UNKNOWN
 
 RESAMPLES = 1000
 MIN_READERS = 10

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.metrics import METRICS, checked_scores, impression_metrics, summarize
 from kerasrec.report.bootstrap import RESAMPLES, Bootstrap, Estimate, estimate

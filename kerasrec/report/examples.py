@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerasrec.data.tables import UNKNOWN, Articles, Impressions
+from kerasrec.data.log import UNKNOWN, Articles, Impressions
 from kerasrec.evaluation.metrics import impression_metrics, ranks
 from kerasrec.report.scored import Scored
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.evaluation.metrics import blocks
 
 HISTORY_LENGTHS = {"none": (0, 0), "1 to 9": (1, 9), "10 to 49": (10, 49), "50 or more": (50, np.inf)}

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kerasrec.data.log import UNKNOWN, Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.tables import UNKNOWN, Impressions
 from kerasrec.evaluation.metrics import blocks, ranks
 
 

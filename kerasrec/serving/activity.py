@@ -8,8 +8,8 @@ from itertools import groupby
 
 import numpy as np
 
+from kerasrec.data.log import UNKNOWN, Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.tables import UNKNOWN, Impressions
 from kerasrec.serving.messages import Event, Reader, Time, as_time
 from kerasrec.serving.shelf import Shelf
 from kerasrec.signals import NAMES, SignalState

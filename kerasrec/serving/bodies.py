@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AllowInfNan, BaseModel, ConfigDict, Field, StrictInt, StringConstraints, create_model
 
-from kerasrec.data.options import MAX_CANDIDATES
+from kerasrec.reading.options import MAX_CANDIDATES
 from kerasrec.serving.messages import Reason, Recommendation
 from kerasrec.serving.rules import Rules
 

@@ -10,8 +10,8 @@ import numpy as np
 from kerasrec.batching.groups import EMPTY, Groups, single_articles, whole_lists
 from kerasrec.batching.lexicon import Catalogue
 from kerasrec.batching.packer import Packer
+from kerasrec.data.log import Articles, Impressions
 from kerasrec.data.ragged import Ragged, ranges
-from kerasrec.data.tables import Articles, Impressions
 from kerasrec.evaluation.scoring import Diverged, encode, run
 from kerasrec.models.ranker import Ranker
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 import kerasrec
-from kerasrec.data.options import MAX_CANDIDATES
-from kerasrec.data.tables import UNKNOWN, Articles, Impressions
+from kerasrec.data.log import UNKNOWN, Articles, Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.models.ranker import Ranker
+from kerasrec.reading.options import MAX_CANDIDATES
 from kerasrec.serving import retrieval
 from kerasrec.serving.activity import Activity, as_log
 from kerasrec.serving.engine import HISTORIES, Engine

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from kerasrec.data.log import Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.tables import Impressions
 from kerasrec.serving.engine import Engine
 from kerasrec.serving.rules import HOUR, best
 from kerasrec.serving.shelf import Shelf

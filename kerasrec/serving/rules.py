@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kerasrec.data.tables import UNKNOWN
+from kerasrec.data.log import UNKNOWN
 from kerasrec.errors import KerasrecError
 from kerasrec.serving.messages import as_ids
 from kerasrec.settings import Checked, option

@@ -1,7 +1,6 @@
 """A catalogue that grows while it is being served."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -9,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from kerasrec.batching.lexicon import Catalogue
-from kerasrec.data.loading import read_articles
-from kerasrec.data.tables import UNKNOWN, Articles
+from kerasrec.data.log import FIELDS, UNKNOWN, Articles
 from kerasrec.errors import KerasrecError
+from kerasrec.reading.loading import read_articles
 
 ArticlesLike: TypeAlias = Articles | str | PathLike[str] | pd.DataFrame | Sequence[Mapping[str, Any]]
-_FIELDS = [field.name for field in fields(Articles)]
+_FIELDS = list(FIELDS.values())
 
 
 def as_articles(source: ArticlesLike) -> Articles:

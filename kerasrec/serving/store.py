@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kerasrec.data.tables import Articles
+from kerasrec.data.log import Articles
 from kerasrec.errors import KerasrecError
 from kerasrec.serving.messages import Event, as_id, as_time
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.signals.history import CATEGORY, history_shares
 from kerasrec.signals.state import SignalState
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kerasrec.data.tables import UNKNOWN, Impressions
+from kerasrec.data.log import UNKNOWN, Impressions
 from kerasrec.signals.counters import AFFINITY, CLICKS, EXPOSURE, HALF_LIVES, HOUR, LABELLED_EXPOSURE, SITE, VIEWS
 from kerasrec.signals.history import ARTICLE, CATEGORY, SUBCATEGORY
 from kerasrec.signals.visits import MEMORY

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numba import njit
 
-from kerasrec.data.tables import UNKNOWN, Articles, Impressions
+from kerasrec.data.log import UNKNOWN, Articles, Impressions
 
 ARTICLE, CATEGORY, SUBCATEGORY = range(3)
 """The levels at which two articles can match."""

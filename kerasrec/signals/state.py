@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from kerasrec.data.log import UNKNOWN, Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.tables import UNKNOWN, Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.signals import storage
 from kerasrec.signals.columns import NAMES, assemble

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from kerasrec.batching.epochs import Epochs
 from kerasrec.batching.replay import MOST_CANDIDATES, Lists, recent_signals, state_before
 from kerasrec.batching.sampling import Clicks
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.distribution.replicas import Replicas
 from kerasrec.evaluation.scoring import encoded
 from kerasrec.models.ranker import Ranker

@@ -9,7 +9,7 @@ from typing import Any
 
 import kerasrec
 from kerasrec import backend
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.distribution.replicas import Replicas
 from kerasrec.errors import KerasrecError
 from kerasrec.models.ranker import Ranker

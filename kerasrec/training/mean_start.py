@@ -10,7 +10,7 @@ import numpy as np
 from kerasrec.batching.groups import only_histories
 from kerasrec.batching.lexicon import Catalogue
 from kerasrec.batching.packer import Packer
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.evaluation.scoring import encode, encoded
 from kerasrec.layers import MaskedUserEmbedding
 from kerasrec.models.assembly import SCORE_SCALE

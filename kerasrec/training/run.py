@@ -14,7 +14,7 @@ from kerasrec import backend
 from kerasrec.batching.dataset import as_stream
 from kerasrec.batching.epochs import Epochs
 from kerasrec.batching.replay import state_before
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.distribution.replicas import Replicas, assign, training_state
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.ranking import RankingMetrics, evaluate

@@ -10,7 +10,7 @@ from kerasrec.backend import Tensor
 from kerasrec.batching.groups import single_articles
 from kerasrec.batching.lexicon import Catalogue
 from kerasrec.batching.packer import Packer
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.scoring import encode, progress_bar
 from kerasrec.layers import packed

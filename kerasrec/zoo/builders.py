@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kerasrec import presets
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.models import news_encoders, user_encoders
 from kerasrec.models.assembly import ranker

@@ -4,8 +4,8 @@ from zipfile import ZipFile
 import numpy as np
 import pytest
 
+from kerasrec.data.log import Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.tables import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation import metrics
 from kerasrec.evaluation.submission import write_submission

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kerasrec.data.tables import UNKNOWN
+from kerasrec.data.log import UNKNOWN
 from kerasrec.report.bootstrap import Bootstrap, estimate
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kerasrec.data.tables import UNKNOWN
+from kerasrec.data.log import UNKNOWN
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.metrics import METRICS, ranking_metrics
 from kerasrec.report import Scored, build_report, format_table

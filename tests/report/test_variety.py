@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from kerasrec.data.log import UNKNOWN
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.tables import UNKNOWN
 from kerasrec.evaluation import metrics
 from kerasrec.report.variety import variety
 

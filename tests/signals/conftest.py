@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from kerasrec.data.log import UNKNOWN, Articles, Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.tables import UNKNOWN, Articles, Impressions
 
 START = np.datetime64("2024-03-01", "us")
 MINUTE = np.timedelta64(1, "m")

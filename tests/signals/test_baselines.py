@@ -2,8 +2,8 @@ from functools import partial
 
 import numpy as np
 
+from kerasrec.data.log import UNKNOWN
 from kerasrec.data.ragged import slices
-from kerasrec.data.tables import UNKNOWN
 from kerasrec.signals import SignalState
 from kerasrec.signals.baselines import category_affinity, popularity
 
@@ -19,7 +19,7 @@ def test_popularity_continues_from_the_strictly_earlier_events(make_log):
 
 
 def test_category_affinity_is_the_share_of_the_last_50_clicks(make_log, monkeypatch):
-    monkeypatch.setattr("kerasrec.data.tables.slices", partial(slices, size=50))
+    monkeypatch.setattr("kerasrec.data.log.slices", partial(slices, size=50))
     log, expected = make_log(), []
     categories = log.articles.categories
     for index in range(len(log)):

@@ -9,9 +9,9 @@ from math import log as ln
 import numpy as np
 import pytest
 
+from kerasrec.data.log import UNKNOWN
 from kerasrec.data.ragged import Ragged
 from kerasrec.data.simulation import simulate
-from kerasrec.data.tables import UNKNOWN
 from kerasrec.signals import NAMES, SignalState, without_clicks
 
 HOUR, DAY, WEEK = 60, 1440, 10080  # in minutes

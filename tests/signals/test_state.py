@@ -1,13 +1,13 @@
 import pickle
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from kerasrec.data.log import UNKNOWN
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.tables import UNKNOWN, Articles
 from kerasrec.errors import KerasrecError
 from kerasrec.signals import NAMES, SignalState
 
@@ -111,7 +111,7 @@ def test_a_later_log_may_number_its_articles_and_readers_differently(log):
 
     renumbered = replace(
         later,
-        articles=Articles(*(getattr(log.articles, field.name)[::-1] for field in fields(Articles))),
+        articles=log.articles.take(slice(None, None, -1)),
         user_ids=log.user_ids[::-1],
         users=backwards(later.users, len(log.user_ids)),
         histories=replace(later.histories, values=backwards(later.histories.values, len(log.articles))),

@@ -12,7 +12,7 @@ import pytest
 
 import kerasrec
 from kerasrec import KerasrecError
-from kerasrec.data.tables import UNKNOWN
+from kerasrec.data.log import UNKNOWN
 from kerasrec.data.writing import write_mind
 from kerasrec.models import growth
 from kerasrec.serving.forgetting import forget

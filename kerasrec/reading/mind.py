@@ -6,15 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kerasrec.data.files import File
-from kerasrec.data.indexing import ArticleIndex, check_candidates, index_readers, join_lists
-from kerasrec.data.options import ReadOptions
+from kerasrec.data.log import UNKNOWN, Articles, Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.schemas import MIND_BEHAVIORS, shorten
-from kerasrec.data.sources import read_blocks
-from kerasrec.data.table import TEXT, Table, factorize, list_lengths, lookup, strings
-from kerasrec.data.tables import UNKNOWN, Articles, Impressions
-from kerasrec.data.times import parse_times
+from kerasrec.reading.files import File
+from kerasrec.reading.indexing import ArticleIndex, check_candidates, index_readers, join_lists
+from kerasrec.reading.options import ReadOptions
+from kerasrec.reading.schemas import MIND_BEHAVIORS, shorten
+from kerasrec.reading.sources import read_blocks
+from kerasrec.reading.table import TEXT, Table, factorize, list_lengths, lookup, strings
+from kerasrec.reading.times import parse_times
 
 
 def read_mind(file: File, articles: Articles, options: ReadOptions) -> Impressions:

@@ -11,8 +11,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from kerasrec.data.options import MAX_LINE, MAX_UNPACKED
 from kerasrec.errors import KerasrecError
+from kerasrec.reading.options import MAX_LINE, MAX_UNPACKED
 
 File = Path | zipfile.Path
 BLOCK = 2**24

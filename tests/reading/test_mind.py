@@ -5,9 +5,9 @@ import re
 import pandas as pd
 import pytest
 
-from kerasrec.data import files
-from kerasrec.data.loading import load_dataset, read_articles
 from kerasrec.errors import KerasrecError
+from kerasrec.reading import files
+from kerasrec.reading.loading import load_dataset, read_articles
 
 
 def resaved(text, **settings):

@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kerasrec.data.clicks import Clicks, draw_candidates
 from kerasrec.data.dataset import SPLIT_NAMES, SPLITS
-from kerasrec.data.indexing import ArticleIndex, check_candidates, index_readers
-from kerasrec.data.options import ReadOptions
+from kerasrec.data.log import UNKNOWN, Articles, Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.schemas import EVENTS, parse_columns
-from kerasrec.data.sources import Source, read_table
-from kerasrec.data.table import TEXT, Table, factorize, strings
-from kerasrec.data.tables import UNKNOWN, Articles, Impressions
-from kerasrec.data.times import parse_times, recent
 from kerasrec.errors import KerasrecError
+from kerasrec.reading.clicks import Clicks, draw_candidates
+from kerasrec.reading.indexing import ArticleIndex, check_candidates, index_readers
+from kerasrec.reading.options import ReadOptions
+from kerasrec.reading.schemas import EVENTS, parse_columns
+from kerasrec.reading.sources import Source, read_table
+from kerasrec.reading.table import TEXT, Table, factorize, strings
+from kerasrec.reading.times import parse_times, recent
 
 WHOLE = ""
 """In place of a split's name, for a log that is not divided."""

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kerasrec.data.options import ReadOptions
-from kerasrec.data.table import TEXT, Table, factorize, lookup
-from kerasrec.data.tables import Impressions
+from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
+from kerasrec.reading.options import ReadOptions
+from kerasrec.reading.table import TEXT, Table, factorize, lookup
 
 NAT = np.datetime64("NaT", "us")
 SECOND = 10**6

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kerasrec.data import clicks, files
-from kerasrec.data.loading import load_dataset, read_articles
 from kerasrec.errors import KerasrecError
+from kerasrec.reading import clicks, files
+from kerasrec.reading.loading import load_dataset, read_articles
 
 ARTICLES = pd.DataFrame({"id": list("abcd"), "title": ["First", "Second", "Third", "Fourth"]})
 

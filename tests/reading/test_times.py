@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kerasrec.data.loading import read_articles
 from kerasrec.errors import KerasrecError
+from kerasrec.reading.loading import read_articles
 
 
 def parse(*times, **options):

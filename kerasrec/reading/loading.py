@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pyarrow as pa
 
-from kerasrec.data.articles import read_catalogue, union
-from kerasrec.data.caching import Splits, cached
 from kerasrec.data.dataset import Dataset
-from kerasrec.data.discovery import Log, find_logs
-from kerasrec.data.download import RELEASES, download, known_zips
-from kerasrec.data.ebnerd import read_ebnerd
-from kerasrec.data.events import WHOLE, read_events
-from kerasrec.data.files import File
-from kerasrec.data.mind import read_mind
-from kerasrec.data.options import ReadOptions
-from kerasrec.data.sources import Source
-from kerasrec.data.tables import Articles, Impressions
-from kerasrec.data.times import recent
+from kerasrec.data.log import Articles, Impressions
 from kerasrec.errors import KerasrecError
+from kerasrec.reading.articles import read_catalogue, union
+from kerasrec.reading.caching import Splits, cached
+from kerasrec.reading.discovery import Log, find_logs
+from kerasrec.reading.download import RELEASES, download, known_zips
+from kerasrec.reading.ebnerd import read_ebnerd
+from kerasrec.reading.events import WHOLE, read_events
+from kerasrec.reading.files import File
+from kerasrec.reading.mind import read_mind
+from kerasrec.reading.options import ReadOptions
+from kerasrec.reading.sources import Source
+from kerasrec.reading.times import recent
 
 if TYPE_CHECKING:
     import pandas as pd

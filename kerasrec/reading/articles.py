@@ -4,16 +4,15 @@ import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import fields
 
 import numpy as np
 
-from kerasrec.data.options import ReadOptions
-from kerasrec.data.schemas import ARTICLES, parse_columns
-from kerasrec.data.sources import Source, read_table
-from kerasrec.data.table import Table, factorize, strings
-from kerasrec.data.tables import Articles
-from kerasrec.data.times import parse_times
+from kerasrec.data.log import FIELDS, Articles
+from kerasrec.reading.options import ReadOptions
+from kerasrec.reading.schemas import ARTICLES, parse_columns
+from kerasrec.reading.sources import Source, read_table
+from kerasrec.reading.table import Table, factorize, strings
+from kerasrec.reading.times import parse_times
 
 logger = logging.getLogger("kerasrec")
 
@@ -51,7 +50,7 @@ def union(catalogues: Sequence[Articles]) -> Articles:
     distinct = list(dict.fromkeys(catalogues))
     if len(distinct) == 1:
         return distinct[0]
-    columns = [np.concatenate([getattr(part, field.name) for part in distinct]) for field in fields(Articles)]
+    columns = [np.concatenate([getattr(part, name) for part in distinct]) for name in FIELDS.values()]
     firsts = np.sort(np.unique(columns[0], return_index=True)[1])
     return Articles(*(column[firsts] for column in columns))
 

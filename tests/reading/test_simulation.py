@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kerasrec.data.loading import load_dataset
 from kerasrec.data.ragged import Ragged
 from kerasrec.data.simulation import simulate
 from kerasrec.data.writing import write_mind
+from kerasrec.reading.loading import load_dataset
 
 
 @pytest.fixture(scope="module")

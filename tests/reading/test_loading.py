@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from kerasrec.data import caching, files, loading
-from kerasrec.data.loading import load_dataset
 from kerasrec.errors import KerasrecError
+from kerasrec.reading import caching, files, loading
+from kerasrec.reading.loading import load_dataset
 
 
 def pack(folder, path, top=""):

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from kerasrec.data.dataset import Dataset
+from kerasrec.data.log import UNKNOWN, Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.table import TEXT, lookup
-from kerasrec.data.tables import UNKNOWN, Impressions
+from kerasrec.reading.table import TEXT, lookup
 
 _ROWS = {
     "impressions": "Impressions",

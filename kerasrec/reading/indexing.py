@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kerasrec.data.options import MAX_CANDIDATES
+from kerasrec.data.log import UNKNOWN, Articles, Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.schemas import shorten
-from kerasrec.data.table import TEXT, Column, Table, factorize, list_lengths, lookup, strings
-from kerasrec.data.tables import UNKNOWN, Articles, Impressions
 from kerasrec.errors import KerasrecError
+from kerasrec.reading.options import MAX_CANDIDATES
+from kerasrec.reading.schemas import shorten
+from kerasrec.reading.table import TEXT, Column, Table, factorize, list_lengths, lookup, strings
 
 
 class ArticleIndex:

@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from kerasrec.data import files
-from kerasrec.data.files import Lines
-from kerasrec.data.options import MAX_LINE
-from kerasrec.data.schemas import ARTICLES, MIND_BEHAVIORS, Places, Schema, shorten
-from kerasrec.data.table import TEXT, Table, as_text
 from kerasrec.errors import KerasrecError
+from kerasrec.reading import files
+from kerasrec.reading.files import Lines
+from kerasrec.reading.options import MAX_LINE
+from kerasrec.reading.schemas import ARTICLES, MIND_BEHAVIORS, Places, Schema, shorten
+from kerasrec.reading.table import TEXT, Table, as_text
 
 SEPARATORS = "\t,;|"
 LINES_ABOVE = 30

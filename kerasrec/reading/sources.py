@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 import pyarrow.json
 import pyarrow.parquet
 
-from kerasrec.data import files
-from kerasrec.data.delimited import read_delimited
-from kerasrec.data.files import File, Lines, open_binary, split_name
-from kerasrec.data.options import ReadOptions
-from kerasrec.data.schemas import Places, Schema
-from kerasrec.data.table import TEXT, Column, Table, as_text
 from kerasrec.errors import KerasrecError
+from kerasrec.reading import files
+from kerasrec.reading.delimited import read_delimited
+from kerasrec.reading.files import File, Lines, open_binary, split_name
+from kerasrec.reading.options import ReadOptions
+from kerasrec.reading.schemas import Places, Schema
+from kerasrec.reading.table import TEXT, Column, Table, as_text
 
 if TYPE_CHECKING:
     import pandas as pd

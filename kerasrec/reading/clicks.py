@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kerasrec.data.options import ReadOptions
+from kerasrec.data.log import UNKNOWN
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.tables import UNKNOWN
+from kerasrec.reading.options import ReadOptions
 
 REMEMBERED = 500
 """None of a reader's latest clicks, up to this many, is drawn as a negative for them."""

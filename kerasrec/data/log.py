@@ -3,16 +3,28 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
+from kerasrec.data.attributes import Attributes
 from kerasrec.data.ragged import Ragged, slices
 from kerasrec.errors import KerasrecError
 
 UNKNOWN = -1
 """In place of a row number: a candidate that the articles table lacks, or an anonymous reader."""
+
+FIELDS = {
+    "article_id": "ids",
+    "title": "titles",
+    "abstract": "abstracts",
+    "category": "categories",
+    "subcategory": "subcategories",
+    "published": "published",
+}
+"""The columns that every catalogue has, and the array of `Articles` that holds each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +38,22 @@ class Articles:
     subcategories: np.ndarray
     published: np.ndarray
     """`datetime64[us]`, `NaT` where unknown."""
+    attributes: Attributes = field(default_factory=Attributes)
+    """The table's other columns."""
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def has(self, name: str) -> bool:
+        return name in FIELDS or name in self.attributes
+
+    def column(self, name: str) -> pa.Array:
+        """One of `FIELDS`, or any other column of the table."""
+        return pa.array(getattr(self, FIELDS[name])) if name in FIELDS else self.attributes.require(name, "articles")
+
+    def take(self, rows: np.ndarray | slice) -> "Articles":
+        columns = {name: getattr(self, name)[rows] for name in FIELDS.values()}
+        return Articles(**columns, attributes=self.attributes.take(rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +83,10 @@ class Impressions:
     """What a report must say about how the log was read."""
     unknown_history_ids: int = 0
     """How many distinct ids left the whole log's histories because the articles table lacks them."""
+    history_times: np.ndarray | None = None
+    """When each of `histories.values` was clicked, or `None` where the files do not say, as in MIND."""
+    attributes: Attributes = field(default_factory=Attributes)
+    """The events' other columns, such as the device, with a value per impression."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -82,6 +111,7 @@ class Impressions:
             users=self.users[rows],
             histories=self.histories.take(rows),
             candidates=self.candidates.take(rows),
+            attributes=self.attributes.take(rows),
         )
 
     def chunks(self) -> Iterator[Self]:
@@ -108,8 +138,8 @@ class Impressions:
         def add(values: np.ndarray) -> None:
             digest.update(json.dumps(values.tolist()).encode() if values.dtype == object else values.astype("<i8").data)
 
-        for field in fields(self.articles):
-            add(getattr(self.articles, field.name))
+        for name in FIELDS.values():
+            add(getattr(self.articles, name))
         for column in (self.ids, self.times, np.append(self.user_ids, "")[self.users]):
             add(column)
         for lists in (self.histories, self.candidates, *([] if self.clicked is None else [self.labels])):

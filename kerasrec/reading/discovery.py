@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kerasrec.data.dataset import SPLIT_NAMES
-from kerasrec.data.events import WHOLE
-from kerasrec.data.files import File, open_zip, split_name
-from kerasrec.data.sources import PARQUET, SPREADSHEETS, SUFFIXES
 from kerasrec.errors import KerasrecError
+from kerasrec.reading.events import WHOLE
+from kerasrec.reading.files import File, open_zip, split_name
+from kerasrec.reading.sources import PARQUET, SPREADSHEETS, SUFFIXES
 
 BEHAVIORS = ("behaviors", "behaviours")
 EVENTS = ("events", "interactions", "impressions", "clicks")

@@ -14,10 +14,10 @@ import numpy as np
 
 from kerasrec import __version__
 from kerasrec.cache import cache_dir
-from kerasrec.data.files import File
-from kerasrec.data.options import ReadOptions
+from kerasrec.data.log import Articles, Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.data.tables import Articles, Impressions
+from kerasrec.reading.files import File
+from kerasrec.reading.options import ReadOptions
 
 VERSION = 1
 """Raise this when the same files come to be read differently."""
@@ -61,7 +61,7 @@ def _save(path: Path, stamp: str, splits: Splits) -> None:
         arrays[key] = _to_bytes(value.tolist()) if value.dtype == object else value
         return {"text" if value.dtype == object else "array": key}
 
-    names = [field.name for field in fields(Impressions) if field.name != "articles"]
+    names = [field.name for field in fields(Impressions) if field.name not in ("articles", "attributes")]
     contents = {split: {name: store(getattr(log, name)) for name in names} for split, log in splits.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:

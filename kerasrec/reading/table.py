@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kerasrec.data.options import MAX_LINE
-from kerasrec.data.schemas import shorten
 from kerasrec.errors import KerasrecError
+from kerasrec.reading.options import MAX_LINE
+from kerasrec.reading.schemas import shorten
 
 TEXT = pa.large_string()
 Column: TypeAlias = pa.Array | pa.ChunkedArray

@@ -2,8 +2,8 @@ import json
 import re
 import shutil
 
-from kerasrec.data.inspection import format_inspection, inspect
-from kerasrec.data.loading import load_dataset
+from kerasrec.reading.inspection import format_inspection, inspect
+from kerasrec.reading.loading import load_dataset
 
 
 def test_figures(inputs, tmp_path):

@@ -1,0 +1,1 @@
+"""Files and DataFrames to articles and impressions. Imports no framework."""
