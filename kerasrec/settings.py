@@ -35,7 +35,9 @@ class Settings(Checked):
     abstract_length: int = option(128, "The most tokens read from an abstract.", 1, 512)
     vocabulary_size: int = option(60_000, "The most words kept, by frequency.", 2)
     word_dim: int = option(300, "The width of a word vector.", 1)
-    word_vectors: str | None = option(None, "A GloVe or word2vec text file to start the word vectors from.")
+    word_vectors: str | None = option(
+        None, "A GloVe or word2vec text file, .gz or .zip to start the word vectors from."
+    )
     category_dim: int = option(50, "The width of a category's vector, and of a subcategory's.", 1)
     attention_dim: int = option(200, "The width of attention. In pooling, 0 gives the LSTUR paper's tanh(v.c + b).", 0)
     dropout: float = option(0.2, "The dropout rate.", 0, 0.99)

@@ -8,15 +8,26 @@ from keras import ops
 from kerasrec.backend import Tensor
 from kerasrec.layers import packed
 from kerasrec.text import pretrained
+from kerasrec.text.usage import POOLINGS
 
 
 @packed.serializable
 class SentenceEncoder(keras.layers.Layer):
-    """The mean of a backbone's states over the real tokens of `(batch, steps)` ids, at unit length."""
+    """A backbone's states over the real tokens of `(batch, steps)` ids, pooled into a vector of unit length.
 
-    def __init__(self, backbone: keras.Model, **kwargs: Any) -> None:
+    Args:
+        backbone: A keras-nlp backbone. The padding comes after the real tokens.
+        pooling: `mean`, `max`, the first token (`cls`) or the last (`lasttoken`).
+        head: Applied to the pooled vector.
+    """
+
+    def __init__(
+        self, backbone: keras.Model, pooling: str = "mean", head: keras.Model | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        self.backbone = backbone
+        if pooling not in POOLINGS:
+            raise ValueError(f"pooling must be one of {', '.join(POOLINGS)}, but is {pooling!r}.")
+        self.backbone, self.pooling, self.head = backbone, pooling, head
 
     def build(self, ids_shape: packed.Shape) -> None:
         """The backbone comes built."""
@@ -24,15 +35,27 @@ class SentenceEncoder(keras.layers.Layer):
     def call(self, ids: Tensor, real: Tensor, training: bool = False) -> Tensor:
         offered = {"token_ids": ids, "padding_mask": ops.cast(real, "int32"), "segment_ids": ops.zeros_like(ids)}
         states = self.backbone({name: offered[name] for name in self.backbone.input}, training=training)
-        return packed.unit(ops.sum(ops.where(real[..., None], states, 0), axis=1))
+        pooled = self._pool(states, real)
+        return packed.unit(pooled if self.head is None else self.head(pooled))
+
+    def _pool(self, states: Tensor, real: Tensor) -> Tensor:
+        if self.pooling == "max":
+            return ops.max(ops.where(real[..., None], states, -1e4), axis=1)
+        if self.pooling != "mean":
+            places = ops.cumsum(ops.cast(real, "int32"), axis=1)
+            real = ops.logical_and(real, ops.equal(places, 1 if self.pooling == "cls" else places[:, -1:]))
+        count = ops.sum(ops.cast(real, states.dtype), axis=1, keepdims=True)
+        return ops.sum(ops.where(real[..., None], states, 0), axis=1) / ops.maximum(count, 1)
 
     def compute_output_shape(self, ids_shape: packed.Shape) -> packed.Shape:
-        return (ids_shape[0], self.backbone.output.shape[-1])
+        return (ids_shape[0], (self.backbone if self.head is None else self.head).outputs[0].shape[-1])
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "backbone": keras.saving.serialize_keras_object(self.backbone)}
+        parts = {name: keras.saving.serialize_keras_object(getattr(self, name)) for name in ("backbone", "head")}
+        return {**super().get_config(), "pooling": self.pooling, **parts}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         pretrained.keras_nlp()
-        return cls(**{**config, "backbone": keras.saving.deserialize_keras_object(config["backbone"])})
+        parts = {name: keras.saving.deserialize_keras_object(config.get(name)) for name in ("backbone", "head")}
+        return cls(**{**config, **parts})

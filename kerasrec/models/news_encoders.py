@@ -61,15 +61,16 @@ def multi_view(articles: ArticleInputs, settings: Settings) -> Tensor:
 
 
 def transformer(articles: ArticleInputs, settings: Settings) -> Tensor:
-    """The mean of a keras-nlp backbone's states over the title, at unit length."""
+    """A keras-nlp backbone's pooled states over the title, at unit length."""
     assert settings.backbone, "`ranker` chooses this encoder when a backbone is named"
-    backbone, tokenizer = pretrained.load(settings.backbone)
-    (title,) = articles.tokens(tokenizer, settings, "title")
-    return sentence_vectors(backbone, title)
+    text_model = pretrained.load(settings.backbone)
+    (title,) = articles.tokens(text_model.tokenizer, settings, "title")
+    return sentence_vectors(text_model, title)
 
 
-def sentence_vectors(backbone: keras.Model, tokens: Sequences) -> Tensor:
-    return tokens.to_packs(SentenceEncoder(backbone, name="transformer")(*tokens.padded(never_empty=False)))
+def sentence_vectors(text_model: pretrained.TextModel, tokens: Sequences) -> Tensor:
+    encoder = SentenceEncoder(text_model.backbone, text_model.pooling, text_model.head, name="transformer")
+    return tokens.to_packs(encoder(*tokens.padded(never_empty=False)))
 
 
 def probe(settings: Settings, width: int, name: str) -> Probe:

@@ -62,6 +62,15 @@ class JsonTokenizer:
         copy.model = models.WordLevel(ids, unk_token=UNKNOWN_WORD)
         return type(self)(copy)
 
+    def with_prefix(self, prefix: str, lower_case: bool = False) -> Self:
+        """A copy whose own file puts `prefix` before each text, so that whatever reads the file does too."""
+        if not (prefix or lower_case):
+            return self
+        copy = tokenizers.Tokenizer.from_str(self._tokenizer.to_str())
+        steps = [prefix and normalizers.Prepend(prefix), lower_case and normalizers.Lowercase(), copy.normalizer]
+        copy.normalizer = normalizers.Sequence([step for step in steps if isinstance(step, normalizers.Normalizer)])
+        return type(self)(copy)
+
     def encode(self, texts: Sequence[str], length: int) -> Ragged:
         self._tokenizer.enable_truncation(length)
         chunks = (list(texts[rows]) for rows in slices(len(texts), _CHUNK))

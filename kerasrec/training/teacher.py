@@ -21,6 +21,7 @@ from kerasrec.text import pretrained
 from kerasrec.text.tokenizer import Tokenizer
 
 _LENGTH = 64  # tokens
+_VERSION = 2  # of the way that vectors are made, so that the cache serves no others
 
 
 class Teacher:
@@ -29,7 +30,7 @@ class Teacher:
     def __init__(self, name: str, progress: bool = False) -> None:
         self._name, self._progress = name, progress
         files = sorted(Path(name).rglob("*")) if Path(name).is_dir() else []  # a folder can change under one name
-        identity = json.dumps([name, *((str(file.resolve()), file.stat().st_mtime_ns) for file in files)])
+        identity = json.dumps([_VERSION, name, *((str(file.resolve()), file.stat().st_mtime_ns) for file in files)])
         self._folder = cache_dir("teachers") / hashlib.sha256(identity.encode()).hexdigest()[:24]
 
     def vectors(self, texts: Sequence[str]) -> np.ndarray:
@@ -61,7 +62,7 @@ class Teacher:
 
     @cached_property
     def _model(self) -> tuple[keras.Model, Tokenizer]:
-        backbone, tokenizer = pretrained.load(self._name)
+        text_model = pretrained.load(self._name)
         inputs = PackInputs()
-        vectors = sentence_vectors(backbone, inputs.text("title"))
-        return keras.Model(inputs.tensors, vectors), tokenizer
+        vectors = sentence_vectors(text_model, inputs.text("title"))
+        return keras.Model(inputs.tensors, vectors), text_model.tokenizer

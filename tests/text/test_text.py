@@ -1,4 +1,6 @@
+import gzip
 import logging
+import zipfile
 
 import pytest
 
@@ -60,6 +62,23 @@ def test_bad_word_vectors_name_the_cause(tmp_path, content, message):
     (tmp_path / "vectors.txt").write_bytes(content)
     with pytest.raises(KerasrecError, match=message):
         read_word_vectors(tmp_path / "vectors.txt", ["a", "b"], 2)
+
+
+def test_word_vectors_as_they_are_downloaded(tmp_path):
+    (tmp_path / "cc.vec.gz").write_bytes(packed := gzip.compress(b"2 2\nb 3 4 \na 1 2 \n"))
+    with zipfile.ZipFile(tmp_path / "glove.zip", "w") as archive:
+        archive.writestr("glove.3d.txt", "b 7 8 9\n")
+        archive.writestr("glove.2d.txt", "b 3 4\na 1 2\n")
+        archive.writestr("__MACOSX/._glove.2d.txt", "a b c")
+    for name in "cc.vec.gz", "glove.zip":
+        rows, vectors = read_word_vectors(tmp_path / name, ["a", "b"], 2)
+        assert (rows.tolist(), vectors.tolist()) == ([1, 0], [[3, 4], [1, 2]])
+    with pytest.raises(KerasrecError, match=r"word_dim, 5, but holds glove\.3d\.txt of width 3"):
+        read_word_vectors(tmp_path / "glove.zip", ["a"], 5)
+    for content, cause in (packed[:-9], "ended before"), (gzip.compress(b"\n" * 10**6), "hold no numbers"):
+        (tmp_path / "cc.vec.gz").write_bytes(content)
+        with pytest.raises(KerasrecError, match=cause):
+            read_word_vectors(tmp_path / "cc.vec.gz", ["a"], 2)
 
 
 def test_an_english_model_is_never_silently_used_on_danish(caplog, monkeypatch):
