@@ -1,8 +1,6 @@
 """Opens a saved model: a file, a preset, or a file on the Hugging Face Hub."""
 
-import json
 import re
-import zipfile
 from pathlib import Path
 
 import keras
@@ -10,6 +8,8 @@ import keras
 from kerasrec import presets
 from kerasrec.errors import KerasrecError
 from kerasrec.models.ranker import Ranker, require_known_format
+from kerasrec.text import hub
+from kerasrec.zoo.archive import read_config
 
 
 def load(source: str | Path) -> Ranker:
@@ -19,15 +19,8 @@ def load(source: str | Path) -> Ranker:
         source: A file, a run's folder, a preset such as `lstur_con.mind_sample`, or `hf://owner/repo/file.keras`.
     """
     path = _locate(str(source))
-    try:
-        with zipfile.ZipFile(path) as archive:
-            config = json.loads(archive.read("config.json"))
-        is_ranker = config.get("registered_name") == keras.saving.get_registered_name(Ranker)
-    except OSError as error:
-        raise KerasrecError(f"Cannot read {path}: {error.strerror}. `kerasrec zoo` lists the presets.") from error
-    except (zipfile.BadZipFile, KeyError, ValueError, AttributeError) as error:
-        raise KerasrecError(f"{path} is not a .keras file, or it was cut short.") from error
-    if not is_ranker:
+    config = read_config(path)
+    if config.get("registered_name") != keras.saving.get_registered_name(Ranker):
         raise KerasrecError(f"{path} is a Keras model, but not one of kerasrec.")
     try:
         require_known_format(config["config"]["format_version"])
@@ -54,12 +47,14 @@ def _locate(source: str) -> Path:
 
 
 def _download(address: str) -> Path:
-    import huggingface_hub
-
     parts = address.removeprefix("hf://").split("/", 2)
     if len(parts) < 3:
         raise KerasrecError(f"{address} must have the form hf://owner/repo/file.keras.")
+    repository, file = "/".join(parts[:2]), parts[2]
     try:
-        return Path(huggingface_hub.hf_hub_download("/".join(parts[:2]), parts[2]))
-    except Exception as error:  # the client's errors share no base class
-        raise KerasrecError(f"Cannot download {address}: {str(error).strip().splitlines()[0]}") from error
+        hub.files(repository)
+    except hub.Unreachable:
+        if path := hub.cached(repository, file):
+            return path
+        raise
+    return hub.download(repository, file)
