@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -32,6 +33,9 @@ USAGE = "\n".join(
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # a title need not fit the locale's encoding
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if name in ("--help", "-h", "help", "--version"):
         print(kerasrec.__version__ if name == "--version" else USAGE)

@@ -16,6 +16,9 @@ class Options:
     model: str = option("", "A .keras file or a preset.")
     split: str = option("test", "The split to rank.")
     output: str = option("prediction.zip", "The zip to write.")
+    replay_clicks: bool = option(
+        False, "Let a model's signals see the split's earlier clicks. No leaderboard allows it."
+    )
 
 
 OPTIONS = (Options, Source, Engine, ReadOptions)
@@ -31,6 +34,6 @@ def run(flags: Flags) -> None:
     from kerasrec.evaluation.scoring import MODES
 
     model = kerasrec.load(options.model)
-    lines = kerasrec.predict(model, impressions, options.output, progress=True)
-    mode = f" ({MODES[impressions.clicked is not None]})" if model.signals else ""
+    lines = kerasrec.predict(model, impressions, options.output, progress=True, replay_clicks=options.replay_clicks)
+    mode = f" ({MODES[options.replay_clicks]})" if model.signals else ""
     logging.getLogger("kerasrec").info(f"Wrote the ranks of {lines:,} impressions to {options.output}{mode}")

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from kerasrec.data.log import Impressions
+from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.metrics import METRICS, ranking_metrics
 from kerasrec.evaluation.scoring import MODES, Diverged, score
 from kerasrec.evaluation.submission import write_submission
@@ -25,11 +26,18 @@ def evaluate(model: Ranker, impressions: Impressions, *, replay_clicks: bool = T
     return {**metrics, "mode": MODES[replay_clicks]} if model.signals else metrics
 
 
-def predict(model: Ranker, impressions: Impressions, path: str | Path, progress: bool = False) -> int:
-    """Writes the leaderboard zip of the log's format, and returns its number of lines."""
+def predict(
+    model: Ranker, impressions: Impressions, path: str | Path, progress: bool = False, *, replay_clicks: bool = False
+) -> int:
+    """Writes the leaderboard zip of the log's format, and returns its number of lines.
+
+    A model's signals see none of the log's clicks, unless `replay_clicks` asks for that.
+    """
+    if replay_clicks and impressions.clicked is None:
+        raise KerasrecError("The log has no labels, so its clicks cannot be replayed.")
 
     def parts() -> Iterator[tuple[Impressions, np.ndarray]]:  # lazy, so that a bad path is refused before the work
-        scores = score(model, impressions, progress=progress)
+        scores = score(model, impressions, replay_clicks=replay_clicks, progress=progress)
         for part in impressions.chunks():
             head, scores = np.split(scores, [part.candidates.lengths.sum()])
             yield part, head

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -24,6 +24,7 @@ RESULTS = (MODEL, "config.json", "metrics.json", "report.html")
 # `atomic_write` keeps a name's last two suffixes, so what a killed run left half written is known by the first of them.
 _CHECKPOINT, _NEW_MODEL = "run.checkpoint.npz", ".model.checkpoint.keras"
 _LEFTOVERS = (".partial-*.checkpoint.npz", ".partial-*.checkpoint.keras", _NEW_MODEL)
+_LOCK = ".run.lock"
 
 
 @dataclass(frozen=True)
@@ -63,30 +64,31 @@ class RunFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Makes the folder, checks that it takes data, and keeps other runs out of it."""
-        import fcntl
+        from filelock import FileLock, Timeout
 
-        with ExitStack() as stack:
-            try:
-                made = not self.path.exists()
-                self.path.mkdir(parents=True, exist_ok=True)
-                with tempfile.TemporaryFile(dir=self.path) as probe:
-                    probe.write(b"kerasrec")
-                stack.callback(os.close, lock := os.open(self.path, os.O_RDONLY))
-            except OSError as error:
-                raise KerasrecError(f"Cannot write in {self.path}: {error.strerror}. Change --output.") from error
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise KerasrecError(f"Another run is training in {self.path}. Choose another --output.") from None
-            except OSError:
-                pass  # some network file systems cannot lock a folder
+        made, lock = not os.path.exists(self.path), FileLock(self.path / _LOCK, blocking=False)  # noqa: PTH110
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryFile(dir=self.path) as probe:
+                probe.write(b"kerasrec")
+        except OSError as error:
+            raise KerasrecError(f"Cannot write in {self.path}: {error.strerror}. Change --output.") from error
+        try:
+            lock.acquire()
+        except Timeout:
+            raise KerasrecError(f"Another run is training in {self.path}. Choose another --output.") from None
+        except (OSError, NotImplementedError):
+            pass  # some network file systems have no locks
+        try:
             for leftover in [path for pattern in _LEFTOVERS for path in self.path.glob(pattern)]:
                 leftover.unlink()
-            try:
-                yield
-            finally:
-                if made and not any(self.path.iterdir()):  # the run failed before it saved anything
-                    self.path.rmdir()
+            yield
+        finally:
+            with suppress(OSError):  # Windows keeps an open file, and there the lock removes its own
+                (self.path / _LOCK).unlink()
+            lock.release()
+            if made and not any(self.path.iterdir()):  # the run failed before it saved anything
+                self.path.rmdir()
 
     def standing(self, identity: dict[str, Any]) -> Standing:
         """Where this run stands: at its checkpoint, or at the start."""

@@ -1,8 +1,9 @@
+import io
 import json
 import subprocess
 import sys
 import zipfile
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,9 @@ import pytest
 import kerasrec
 from kerasrec.cli import train
 from kerasrec.cli.main import COMMANDS
+from kerasrec.data.writing import write_mind
 from kerasrec.settings import Settings
-from tests.support import INPUTS, clean, scrambled, tiny, tiny_flags
+from tests.support import INPUTS, clean, newsroom, scrambled, tiny, tiny_flags
 
 CLEAN = f"--data={INPUTS / 'same/clean'}"
 QUICK = ["--text_model=none", "--epochs=1"]
@@ -96,6 +98,30 @@ def test_special_files(command, model):
     log = kerasrec.load_dataset(INPUTS / "special/unknown_articles").split("test")
     (place,) = np.flatnonzero(log.candidates.flat() < 0)
     assert np.concatenate(ranks())[place] == log.candidates.lengths[log.candidates.owners()[place]]
+
+
+def test_a_submission_uses_no_click_of_its_split_unless_asked(command):
+    scrambled(tiny("live_ranker", newsroom().train.take(slice(100)))).save("live.keras")
+    write_mind(newsroom().dev, "labelled")
+    write_mind(replace(newsroom().dev, clicked=None), "unlabelled")
+
+    def submitted(*arguments):
+        assert command("predict", "--model=live.keras", *arguments)[0] == 0
+        return ranks()
+
+    assert (
+        submitted("--data=unlabelled")
+        == submitted("--data=labelled")
+        != submitted("--data=labelled", "--replay_clicks")
+    )
+
+
+def test_any_title_is_printed_in_an_ascii_locale(command, model, monkeypatch):
+    Path("articles.csv").write_text("article_id,title\n1,Ny bro åbner 東京\n", encoding="utf-8")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+        assert command("recommend", model, "--articles=articles.csv")[0] == 0
+    assert "Ny bro åbner 東京" in out.buffer.getvalue().decode()
 
 
 def test_several_models_are_compared(command, model):
