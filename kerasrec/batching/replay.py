@@ -20,11 +20,6 @@ BLIND_SHARE = 0.4
 SLOTS = 8
 
 
-def state_before(state: "SignalState", impressions: Impressions) -> "SignalState":
-    """A copy of `state` if the log is all new to it. Otherwise an empty one, which has not seen the log's future."""
-    return state.copy() if state.accepts(impressions) else type(state)(state.delay)
-
-
 def recent_signals(state: "SignalState", impressions: Impressions, most: int) -> tuple[Impressions, np.ndarray]:
     """Advances `state` over a labelled log. Returns its latest part, up to `most` candidates, with the signals."""
     order = np.argsort(impressions.times, kind="stable")

@@ -1,7 +1,8 @@
 """A data set's splits, each read when first used."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property
+from dataclasses import replace
+from functools import cache, cached_property, partial
 
 from kerasrec.data.log import Articles, Impressions
 from kerasrec.errors import KerasrecError
@@ -30,7 +31,10 @@ class Dataset:
     ) -> None:
         self.name = name
         self.single = single
-        self._splits = {split: cache(splits[split]) for split in SPLITS if split in splits}
+        self._splits: dict[str, Callable[[], Impressions]] = {}
+        previous = None
+        for split in filter(splits.__contains__, SPLITS):
+            previous = self._splits[split] = cache(partial(_after, previous, splits[split]))
         self._articles = articles
 
     def __repr__(self) -> str:
@@ -69,3 +73,7 @@ class Dataset:
 
     def _read(self, split: str) -> Impressions | None:
         return self._splits[split]() if split in self._splits else None
+
+
+def _after(previous: Callable[[], Impressions] | None, read: Callable[[], Impressions]) -> Impressions:
+    return replace(read(), previous=previous)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -57,8 +57,24 @@ class Articles:
 
 
 @dataclass(frozen=True, eq=False)
+class LoneClicks:
+    """The clicks that happened apart from any list, in time order: page views, and clicks later than their list."""
+
+    times: np.ndarray = field(default_factory=lambda: np.zeros(0, "datetime64[us]"))
+    users: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+    articles: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def before(self, time: np.datetime64) -> Self:
+        count = np.searchsorted(self.times, time)
+        return type(self)(self.times[:count], self.users[:count], self.articles[:count])
+
+
+@dataclass(frozen=True, eq=False)
 class Impressions:
-    """A log in file order. An impression is one list of candidates shown to one reader, and is keyed by position."""
+    """A log. An impression is one list of candidates shown to one reader, and is keyed by position."""
 
     articles: Articles
     ids: np.ndarray
@@ -87,6 +103,18 @@ class Impressions:
     """When each of `histories.values` was clicked, or `None` where the files do not say, as in MIND."""
     attributes: Attributes = field(default_factory=Attributes)
     """The events' other columns, such as the device, with a value per impression."""
+    click_times: np.ndarray | None = None
+    """When each of `candidates.values` was clicked, or `NaT`. `None` if every click has the time of its impression."""
+    lone_clicks: LoneClicks = field(default_factory=LoneClicks)
+    """Those of the whole log. A part keeps them all, and the signals take each when their clock reaches it."""
+    made_up: np.ndarray | None = None
+    """Marks the impressions that nobody saw. They are scored, and the signals do not count them."""
+    other_events: dict[str, int] = field(default_factory=dict)
+    """How many rows of the whole log were passed over, by the name of their event."""
+    part_of: "Impressions | None" = field(default=None, repr=False)
+    """The log that this one was taken from. Its earlier rows feed the signals."""
+    previous: "Callable[[], Impressions] | None" = field(default=None, repr=False)
+    """Reads the data set's split before this one."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -97,6 +125,11 @@ class Impressions:
         if self.clicked is None:
             raise KerasrecError("The log has no labels: it does not say which candidates were clicked.")
         return replace(self.candidates, values=self.clicked)
+
+    @property
+    def whole(self) -> "Impressions":
+        """The log that this one is a part of, or itself."""
+        return self if self.part_of is None else self.part_of
 
     def reader_ids(self) -> np.ndarray:
         """The ids of the readers who have an impression here. `user_ids` may hold others too."""
@@ -112,7 +145,18 @@ class Impressions:
             histories=self.histories.take(rows),
             candidates=self.candidates.take(rows),
             attributes=self.attributes.take(rows),
+            made_up=None if self.made_up is None else self.made_up[rows],
+            part_of=self.whole,
         )
+
+    def labelled_at(self, time: np.datetime64) -> Self:
+        """The log with the labels that its impressions before `time` had then: later clicks have not happened yet."""
+        if self.clicked is None or self.click_times is None:
+            return self
+        places = self.candidates.take(np.flatnonzero(self.times < time)).positions()
+        clicked = self.clicked.copy()
+        clicked[places[self.click_times[places] >= time]] = False
+        return replace(self, clicked=clicked, part_of=self.whole)
 
     def chunks(self) -> Iterator[Self]:
         """The log in consecutive parts, so that work on its candidates takes bounded memory."""
@@ -145,15 +189,22 @@ class Impressions:
         for lists in (self.histories, self.candidates, *([] if self.clicked is None else [self.labels])):
             add(lists.lengths)
             add(lists.checksums())
+        if len(self) and len(lone := self.lone_clicks.before(self.times.max())):
+            for column in (lone.times, np.append(self.user_ids, "")[lone.users], lone.articles):
+                add(column)
         return digest.hexdigest()[:16]
 
     def split_by_time(self, share: float) -> tuple[Self, Self]:
-        """The earlier impressions, and about `share` of them that are all strictly later."""
+        """The earlier impressions, and about `share` of them that are all strictly later.
+
+        A click that came once the later part had begun is no label of the earlier part.
+        """
         if not 0 < share < 1:
             raise KerasrecError(f"The share to hold out must lie between 0 and 1, not {share}.")
         moments = np.sort(self.times)
         after_first = np.searchsorted(moments, moments[0], side="right") if len(self) else 0
         if after_first == len(self):
             raise KerasrecError("The log cannot be split by time, because it holds fewer than two distinct times.")
-        later = self.times >= moments[max(len(self) - max(round(share * len(self)), 1), int(after_first))]
-        return self.take(np.flatnonzero(~later)), self.take(np.flatnonzero(later))
+        boundary = moments[max(len(self) - max(round(share * len(self)), 1), int(after_first))]
+        later = self.times >= boundary
+        return self.take(np.flatnonzero(~later)).labelled_at(boundary), self.take(np.flatnonzero(later))

@@ -1,6 +1,5 @@
 """A model's scores for a log, with each article and each history encoded once."""
 
-import logging
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +14,6 @@ from kerasrec import backend
 from kerasrec.batching.groups import EMPTY, Groups, history_order, only_histories, single_articles, whole_lists
 from kerasrec.batching.lexicon import Catalogue
 from kerasrec.batching.packer import Pack, Packer
-from kerasrec.batching.replay import state_before
 from kerasrec.data.log import Articles, Impressions
 from kerasrec.data.ragged import Ragged, slices
 from kerasrec.errors import KerasrecError
@@ -34,7 +32,6 @@ _ROWS_PER_HISTORY = 64
 _Rows = tuple[Groups, np.ndarray, np.ndarray]
 """Groups, some of their row numbers, and the scores of those rows."""
 
-log = logging.getLogger("kerasrec")
 _frozen_vectors: WeakKeyDictionary[Catalogue, Any] = WeakKeyDictionary()
 
 
@@ -149,9 +146,7 @@ def _groups(model: Ranker, impressions: Impressions, slots: int, clicks: bool) -
     users, as_read = model.lexicon.users(impressions), impressions.latest_clicks(model.settings.history_length)
     _, shared = history_order(as_read, users)
     if state := model.signals:
-        if not state.accepts(impressions):
-            log.warning("The log starts before the end of the model's training log, so its signals start from empty.")
-        state, order = state_before(state, impressions), np.argsort(impressions.times, kind="stable")
+        state, order = state.before(impressions, clicks), np.argsort(impressions.times, kind="stable")
     else:  # the packs take their shape from the first part, so it must be like the others
         order = np.argsort(np.random.default_rng(0).permutation(shared.max() + 1)[shared], kind="stable")
     for part in np.array_split(

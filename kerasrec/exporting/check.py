@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kerasrec.batching.replay import state_before
 from kerasrec.data.log import Articles, Impressions
 from kerasrec.data.ragged import Ragged, ranges
 from kerasrec.errors import KerasrecError
@@ -60,7 +59,7 @@ def exported_scores(model: Ranker, run: Runner, log: Impressions) -> np.ndarray:
     }
     if model.signals:
         inputs["signals"] = np.zeros((*real.shape, len(model.signals.NAMES)))
-        inputs["signals"][real] = state_before(model.signals, log).replay(log, log.clicked is not None)
+        inputs["signals"][real] = model.signals.before(log).replay(log, log.clicked is not None)
     return call("scorer", inputs)[real]
 
 

@@ -25,7 +25,7 @@ def live_head(text_scores: Tensor, readers: ReaderInputs, train: Impressions, se
     """Each candidate's log probability within its impression. Leaves the state after `train` in `readers.signals`."""
     from kerasrec.signals import NAMES, SignalState
 
-    readers.signals = SignalState(timedelta(seconds=settings.feedback_delay))
+    readers.signals = SignalState(timedelta(seconds=settings.feedback_delay)).before(train)
     signals = _standardise(readers.tensor("signals", None, len(NAMES), dtype="float32"), readers.signals, train)
 
     impression = readers.tensor("lists"), readers.lists["candidates"]

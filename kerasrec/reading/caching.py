@@ -14,12 +14,12 @@ import numpy as np
 
 from kerasrec import __version__
 from kerasrec.cache import cache_dir
-from kerasrec.data.log import Articles, Impressions
+from kerasrec.data.log import Articles, Impressions, LoneClicks
 from kerasrec.data.ragged import Ragged
 from kerasrec.reading.files import File
 from kerasrec.reading.options import ReadOptions
 
-VERSION = 1
+VERSION = 2
 """Raise this when the same files come to be read differently."""
 SMALLEST = 2**24
 """Files with fewer bytes in all are parsed in a moment, and are not cached."""
@@ -55,6 +55,12 @@ def _save(path: Path, stamp: str, splits: Splits) -> None:
         """A value as JSON, with its arrays set aside. One that several splits share is stored once."""
         if isinstance(value, Ragged):
             return {"ragged": [store(part) for part in (value.values, value.starts, value.stops)]}
+        if isinstance(value, LoneClicks):
+            return {"clicks": [store(part) for part in (value.times, value.users, value.articles)]}
+        if isinstance(value, Impressions):
+            return {"log": {name: store(getattr(value, name)) for name in names}}
+        if isinstance(value, dict):
+            return {"dict": value}
         if not isinstance(value, np.ndarray):
             return value
         key = str(id(value))
@@ -62,7 +68,7 @@ def _save(path: Path, stamp: str, splits: Splits) -> None:
         return {"text" if value.dtype == object else "array": key}
 
     names = [field.name for field in fields(Impressions) if field.name not in ("articles", "attributes")]
-    contents = {split: {name: store(getattr(log, name)) for name in names} for split, log in splits.items()}
+    contents = {split: store(log) for split, log in splits.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         np.savez(Path(folder, path.name), manifest=_to_bytes({stamp: contents}), **arrays)
@@ -72,6 +78,7 @@ def _save(path: Path, stamp: str, splits: Splits) -> None:
 def _load(path: Path, stamp: str, articles: Articles) -> Splits:
     """Raises `KeyError` for an entry with another stamp."""
     arrays: dict[str, np.ndarray] = {}
+    logs: dict[str, Impressions] = {}
 
     def restore(value: Any) -> Any:
         if not isinstance(value, dict):
@@ -79,15 +86,20 @@ def _load(path: Path, stamp: str, articles: Articles) -> Splits:
         [(kind, key)] = value.items()
         if kind == "ragged":
             return Ragged(*map(restore, key))
+        if kind == "clicks":
+            return LoneClicks(*map(restore, key))
+        if kind == "log":  # the splits of one log share it
+            if (text := json.dumps(key)) not in logs:
+                logs[text] = Impressions(articles, **{name: restore(value) for name, value in key.items()})
+            return logs[text]
+        if kind == "dict":
+            return key
         if key not in arrays:
             arrays[key] = np.array(json.loads(entry[key].tobytes()), object) if kind == "text" else entry[key]
         return arrays[key]
 
     with path.open("rb") as file, np.load(file, allow_pickle=False) as entry:
-        return {
-            split: Impressions(articles, **{name: restore(value) for name, value in contents.items()})
-            for split, contents in json.loads(entry["manifest"].tobytes())[stamp].items()
-        }
+        return {split: restore(contents) for split, contents in json.loads(entry["manifest"].tobytes())[stamp].items()}
 
 
 def _to_bytes(value: Any) -> np.ndarray:

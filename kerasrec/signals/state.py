@@ -1,8 +1,7 @@
 """The one place where events become signals, for training, evaluation and serving."""
 
 import copy
-import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
@@ -11,17 +10,15 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from kerasrec.data.log import UNKNOWN, Impressions
-from kerasrec.data.ragged import Ragged
+from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
-from kerasrec.signals import storage
+from kerasrec.signals import events, storage
 from kerasrec.signals.columns import NAMES, assemble
-from kerasrec.signals.counters import EVENT, HOUR, SITE, Counters
+from kerasrec.signals.counters import HORIZON, HOUR, Counters
+from kerasrec.signals.events import blocks, fingerprints, micros, readers
 from kerasrec.signals.history import ARTICLE, history_shares, level_names
-from kerasrec.signals.visits import ITEM, NONE, VISIT, Visits
+from kerasrec.signals.visits import NONE, Visits
 
-BLOCK = 2**16
-"""Candidates handled at once, which bounds the temporary arrays."""
 SWEEP = 6 * HOUR
 """How often, by the log's clock, expired rows are dropped. This changes no signal."""
 
@@ -36,7 +33,7 @@ class SignalState:
     Example:
         >>> state = SignalState()
         >>> train = state.replay(data.train, clicks=True)
-        >>> dev = state.copy().replay(data.dev, clicks=False)
+        >>> dev = state.before(data.dev).replay(data.dev, clicks=False)
         >>> dev.shape == (len(data.dev.candidates.flat()), len(NAMES))
         True
     """
@@ -48,7 +45,7 @@ class SignalState:
         if not self._delay >= 0:
             raise KerasrecError(f"The feedback delay must be zero or more, not {delay}.")
         self._counters, self._visits = Counters(), Visits()
-        self._until = self._swept = -np.inf
+        self._since, self._until, self._swept = np.inf, -np.inf, -np.inf
         self._last_seen: set[str] = set()  # fingerprints of the impressions at `until`
 
     @property
@@ -62,13 +59,41 @@ class SignalState:
 
     def accepts(self, impressions: Impressions) -> bool:
         """Whether the log is all new: nothing in it is before `until`, and what is at `until` was not counted yet."""
-        times = _times(impressions)
-        return not (times < self._until).any() and self._last_seen.isdisjoint(_fingerprints(impressions, self._until))
+        times = micros(impressions.times)
+        return not (times < self._until).any() and self._last_seen.isdisjoint(fingerprints(impressions, self._until))
+
+    def before(self, impressions: Impressions, clicks: bool = True) -> Self:
+        """A new state as it was just before a log, ready to `replay` or `observe` it. This one does not change.
+
+        It has counted the earlier rows of the log that this one is a part of. If this state already holds some of the
+        log's time, the new one is rebuilt from those rows, and from the data set's earlier splits.
+
+        Args:
+            impressions: The log.
+            clicks: Whether to use the labels of the earlier rows that are later than `until`.
+
+        Raises:
+            KerasrecError: if it must be rebuilt, and the rows reach back neither to its first event nor for a week.
+        """
+        if not len(impressions):
+            return self.copy()
+        start = float(micros(impressions.times).min())
+        if self.accepts(impressions):
+            state, logs = self.copy(), [impressions.whole]
+        else:
+            state, logs = type(self)(self.delay), self._earlier_logs(impressions, start)
+        for log in logs:
+            times = micros(log.times)
+            for stop, labels in (min(start, self._until + 1), True), (start, clicks):
+                rows = np.flatnonzero((state._until < times) & (times < stop))
+                state.observe(log.take(rows), labels and log.clicked is not None)
+        return state
 
     def replay(self, impressions: Impressions, clicks: bool, names: Sequence[str] = NAMES) -> np.ndarray:
         """Walks a log in time order, giving each impression its signals and counting its events.
 
-        Replaying a log in several time-ordered parts gives the same signals as replaying it whole.
+        Replaying a log in several time-ordered parts gives the same signals as replaying it whole. Page views and
+        late clicks are counted at their own times, whichever part their lists are in.
 
         Args:
             impressions: A log in any order that the state `accepts`.
@@ -81,30 +106,33 @@ class SignalState:
         self._check(impressions, clicks)
         columns = [NAMES.index(name) for name in names]
         signals = np.empty((impressions.candidates.lengths.sum(), len(names)), np.float32)
-        for block, rows in _blocks(impressions):
+        for block, rows in blocks(impressions):
             shares = history_shares(block)
             slots, heads = self._record(block, shares, clicks)
             signals[rows] = self._signals(block, shares, slots, heads, clicks, advance=True)[:, columns]
             self._settle()
+        self._finish(impressions, clicks)
         return signals
 
     def observe(self, impressions: Impressions, clicks: bool | None = None) -> None:
         """Changes the state as `replay` does, but computes no signals. By default it uses any labels."""
         clicks = impressions.clicked is not None if clicks is None else clicks
         self._check(impressions, clicks)
-        for block, _ in _blocks(impressions):
+        for block, _ in blocks(impressions):
             self._record(block, history_shares(block), clicks)
             self._settle()
+        self._finish(impressions, clicks)
 
     def read(self, impressions: Impressions, clicks: bool = True) -> np.ndarray:
         """What `replay` would give each impression if it came next. This changes nothing and reads no label."""
-        if (_times(impressions) < self._until).any():
+        if (micros(impressions.times) < self._until).any():
             raise KerasrecError(
                 f"Signals cannot be read at {impressions.times.min()}: they hold later events, up to {self.until}."
             )
         signals = np.empty((impressions.candidates.lengths.sum(), len(NAMES)), np.float32)
-        for block, rows in _blocks(impressions):
-            slots, heads = self._slots(block, add=False), self._visits.find(_readers(block))
+        for block, rows in blocks(impressions):
+            slots = self._slots(block, block.candidates.flat(), add=False)
+            heads = self._visits.find(readers(block, block.users))
             signals[rows] = self._signals(block, history_shares(block), slots, heads, clicks, advance=False)
         return signals
 
@@ -120,7 +148,7 @@ class SignalState:
     def save(self, folder: str | PathLike[str]) -> None:
         """Writes one file into `folder`. It holds the ids of recent readers."""
         self._sweep()
-        clock = {"delay": self._delay, "until": self._until, "last_seen": sorted(self._last_seen)}
+        clock = {"delay": self._delay, "since": self._since, "until": self._until, "last_seen": sorted(self._last_seen)}
         storage.write(Path(folder), clock, self._counters, self._visits)
 
     @classmethod
@@ -128,7 +156,8 @@ class SignalState:
         """Reads what `save` wrote. Nothing is unpickled."""
         state = cls()
         clock, state._counters, state._visits = storage.read(Path(folder))
-        state._delay, state._until, state._last_seen = clock["delay"], clock["until"], clock["last_seen"]
+        state._delay, state._since, state._until = clock["delay"], clock["since"], clock["until"]
+        state._last_seen = clock["last_seen"]
         return state
 
     def _check(self, log: Impressions, clicks: bool) -> None:
@@ -137,43 +166,69 @@ class SignalState:
         if not self.accepts(log):
             raise KerasrecError(
                 f"The log starts at {log.times.min()}, but the signals already hold the events up to {self.until}. "
-                "Use a later log, or start from an empty state."
+                "Use a later log, or the state that `before(log)` gives."
             )
 
-    def _slots(self, log: Impressions, add: bool) -> np.ndarray:
-        codes, rows = pd.factorize(log.candidates.flat())
+    def _earlier_logs(self, log: Impressions, start: float) -> list[Impressions]:
+        """The logs that came with this one, oldest first, if they can stand in for what the state held at `start`."""
+        logs = [log.whole]
+        while _first(logs[0]) > self._since and log.previous:
+            log = log.previous()
+            logs.insert(0, log.whole)
+        if _first(logs[0]) > (needed := max(self._since, start - HORIZON)):
+            raise KerasrecError(
+                f"The log starts at {_spelled(start)}, but the model's signals already hold the events up to "
+                f"{_spelled(self._until)}. Give the rows from {_spelled(needed)} on as well, so that the signals can "
+                "be rebuilt, and choose the later part with --since. Or start after the signals' end."
+            )
+        return logs
+
+    def _slots(self, log: Impressions, articles: np.ndarray, add: bool) -> np.ndarray:
+        codes, rows = pd.factorize(articles)
         return self._counters.find(level_names(log.articles, rows), add)[codes]
 
     def _record(self, log: Impressions, shares: np.ndarray, clicks: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Stores a block's events. Returns its candidates' slots and the visit before each of its impressions."""
-        times, lengths, owners = _times(log), log.candidates.lengths, log.candidates.owners()
-        slots = self._slots(log, add=True)
-        clicked = log.labels.flat() if clicks else np.zeros(len(owners), bool)
-        happened = clicked | (not log.negatives_drawn)
-        exposure = (not log.negatives_drawn) / np.maximum(lengths, 1)
-
-        events = np.zeros(len(owners), EVENT)
-        events["time"], events["slots"], events["exposure"] = times[owners], slots, exposure[owners]
-        events["clicked"], events["labelled"], events["affinity"][:, :SITE] = clicked, clicks, shares
-        self._counters.add(events[happened])
-
-        known = log.users != UNKNOWN
-        visits, items = np.zeros(len(log), VISIT), np.zeros(len(owners), ITEM)
-        visits["time"], visits["shown"] = times, not log.negatives_drawn
-        visits["size"] = np.bincount(owners[happened], minlength=len(log))
-        items["slot"], items["clicked"] = slots[:, ARTICLE], clicked
-        heads = np.full(len(log), NONE)
-        heads[known] = self._visits.add(_readers(log)[known], visits[known], items[happened & known[owners]])
-
-        if times[-1] > self._until:
-            self._until, self._last_seen = float(times[-1]), set()
-        self._last_seen.update(_fingerprints(log, self._until))
+        """Stores a block's events. Returns its candidates' slots, and the visit that each impression reads from."""
+        slots = self._slots(log, log.candidates.flat(), add=True)
+        lone = self._due(log, log.times[-1] if clicks else None)
+        records, places = events.merged(lone, events.of_lists(log, slots, shares, clicks))
+        heads = self._store(*records)[places]
+        if log.made_up is not None:
+            heads[log.made_up] = self._visits.find(readers(log, log.users[log.made_up]))
+        self._last_seen.update(fingerprints(log, self._until))
         return slots, heads
+
+    def _due(self, log: Impressions, end: np.datetime64 | None) -> events.Records:
+        """The log's lone clicks after `until`, up to and including `end`."""
+        lone, until = log.lone_clicks, self.until
+        start = 0 if until is None else np.searchsorted(lone.times, until, "right")
+        due = slice(start, 0 if end is None else np.searchsorted(lone.times, end, "right"))
+        slots = self._slots(log, lone.articles[due], add=True)
+        return events.of_clicks(lone.times[due], readers(log, lone.users[due]), slots)
+
+    def _store(self, visits: np.ndarray, names: np.ndarray, happened: np.ndarray) -> np.ndarray:
+        """Takes in records, moves the clock to the last, and returns the same reader's visit before each."""
+        self._counters.add(happened)
+        known, heads = pd.notna(names), np.full(len(visits), NONE)
+        items = events.as_items(happened)[np.repeat(known, visits["size"])]
+        heads[known] = self._visits.add(names[known], visits[known], items)
+        self._since = min(self._since, float(visits["time"][0]))
+        if visits["time"][-1] > self._until:
+            self._until, self._last_seen = float(visits["time"][-1]), set()
+        return heads
+
+    def _finish(self, log: Impressions, clicks: bool) -> None:
+        """Once a whole log's last impressions are counted, no part is left to bring the clicks that came after them."""
+        lone, whole = log.lone_clicks, log.whole
+        ended = clicks and len(lone) and self.until == whole.times.max() < lone.times[-1]
+        if ended and self._last_seen.issuperset(fingerprints(whole, self._until)):
+            self._store(*self._due(log, lone.times[-1]))
+            self._settle()
 
     def _signals(
         self, log: Impressions, shares: np.ndarray, slots: np.ndarray, heads: np.ndarray, clicks: bool, advance: bool
     ) -> np.ndarray:
-        cutoffs, lengths = _times(log) - self._delay, log.candidates.lengths
+        cutoffs, lengths = micros(log.times) - self._delay, log.candidates.lengths
         readings = self._counters.read(slots, np.repeat(cutoffs, lengths), advance)
         recalls = self._visits.read(heads, cutoffs, lengths, slots[:, ARTICLE].copy())
         return assemble(log, readings, recalls, shares, clicks)
@@ -190,32 +245,10 @@ class SignalState:
             self._swept = self._until
 
 
-def _times(log: Impressions) -> np.ndarray:
-    return log.times.astype("datetime64[us]").astype(np.float64)
+def _first(log: Impressions) -> float:
+    """The time of a log's first event."""
+    return float(micros(np.append(log.lone_clicks.times[:1], log.times.min()))[0])
 
 
-def _readers(log: Impressions) -> np.ndarray:
-    """Each impression's reader id, or `None`."""
-    readers = np.full(len(log), None)
-    known = log.users != UNKNOWN
-    readers[known] = log.user_ids[log.users[known]]
-    return readers
-
-
-def _fingerprints(log: Impressions, time: float) -> Iterator[str]:
-    """Tells apart the impressions at one time. Ids alone cannot, since they may repeat."""
-    log = log.take(np.flatnonzero(_times(log) == time))
-    for index, reader in enumerate(_readers(log)):
-        rows = log.candidates[index]
-        parts = [log.ids[index], reader, *sorted(log.articles.ids[rows[rows != UNKNOWN]])]
-        yield hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:16]
-
-
-def _blocks(log: Impressions) -> Iterator[tuple[Impressions, np.ndarray]]:
-    """Runs of about `BLOCK` candidates in time order, each with its candidates' places in `log.candidates.flat()`."""
-    lengths = log.candidates.lengths
-    places = Ragged.from_lengths(np.empty(0), lengths)
-    order = np.argsort(log.times, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(np.cumsum(lengths[order]) // BLOCK)) + 1):
-        if len(rows):
-            yield log.take(rows), places.take(rows).positions()
+def _spelled(time: float) -> str:
+    return f"{np.datetime64(int(time), 'us').astype('datetime64[s]')} UTC"

@@ -51,6 +51,9 @@ def read(folder: Path) -> tuple[dict[str, Any], Counters, Visits]:
             )
         saved = header["clock"]
         clock = {"delay": float(saved["delay"]), "until": float(saved["until"]), "last_seen": set(saved["last_seen"])}
+        # Where a file does not say when its events began, the oldest time in it is the best bound.
+        times = np.r_[table["first_shown"], table["updated"], pending["time"], visit_rows["time"]]
+        clock["since"] = float(saved.get("since", times[np.isfinite(times)].min(initial=np.inf)))
         counters = Counters({key: slot for slot, key in enumerate(header["slots"])}, table, pending)
         visits = Visits(dict(header["latest"]), visit_rows, items, len(visit_rows))
         if not _consistent(counters, visits):

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from kerasrec.batching.epochs import Epochs
-from kerasrec.batching.replay import MOST_CANDIDATES, Lists, recent_signals, state_before
+from kerasrec.batching.replay import MOST_CANDIDATES, Lists, recent_signals
 from kerasrec.batching.sampling import Clicks
 from kerasrec.data.log import Impressions
 from kerasrec.distribution.replicas import Replicas
@@ -19,7 +19,7 @@ def epochs(model: Ranker, impressions: Impressions, packs: int = 1) -> Epochs:
     settings, rows = model.settings, model.settings.batch_size
     draw: Clicks | Lists
     if model.signals:
-        impressions, signals = recent_signals(state_before(model.signals, impressions), impressions, MOST_CANDIDATES)
+        impressions, signals = recent_signals(model.signals.before(impressions), impressions, MOST_CANDIDATES)
     impressions, users = impressions.latest_clicks(settings.history_length), model.lexicon.users(impressions)
     if model.signals:
         draw = Lists(impressions, signals, users, settings.clicks_per_history)

@@ -13,7 +13,6 @@ import numpy as np
 from kerasrec import backend
 from kerasrec.batching.dataset import as_stream
 from kerasrec.batching.epochs import Epochs
-from kerasrec.batching.replay import state_before
 from kerasrec.data.log import Impressions
 from kerasrec.distribution.replicas import Replicas, assign, training_state
 from kerasrec.errors import KerasrecError
@@ -84,7 +83,8 @@ def train(
     model = _start(builder, fitted, run, settings, setup)
     plan = epochs(model, fitted, packs)
     if run.init and model.signals:
-        _continue_signals(model, fitted)
+        model.signals = model.signals.before(fitted)
+        model.signals.observe(fitted)
     warm = bool(run.init) or standing.text_model != "none"
     if validation and not resumed:
         auc = _validate(model, validation)
@@ -127,15 +127,6 @@ def _start(
         setup.standing.text_model = warm_start(model, fitted, run.text_model, seed=run.seed, progress=True)
     setup.replicas.share_weights(model)
     return model
-
-
-def _continue_signals(model: Ranker, fitted: Impressions) -> None:
-    assert model.signals
-    if not model.signals.accepts(fitted):
-        end = f"{model.signals.until}Z"
-        log.warning(f"The model's signals run to {end}, so they start afresh. A later --since would continue them.")
-    model.signals = state_before(model.signals, fitted)
-    model.signals.observe(fitted)
 
 
 def _validate(model: Ranker, validation: Impressions) -> float:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +16,9 @@ def test_popularity_continues_from_the_strictly_earlier_events(make_log):
     clicks, rate = whole[(log.times >= later.times.min())[log.candidates.owners()]].T
     np.testing.assert_equal(popularity(later, earlier), {"popularity": clicks, "click rate": rate})
     np.testing.assert_equal(popularity(later, log), {"popularity": clicks, "click rate": rate})
-    assert popularity(later, None)["popularity"].sum() < clicks.sum()
+    alone = replace(later, part_of=None)
+    np.testing.assert_equal(popularity(alone, log), {"popularity": clicks, "click rate": rate})
+    assert popularity(alone, None)["popularity"].sum() < clicks.sum()
 
 
 def test_category_affinity_is_the_share_of_the_last_50_clicks(make_log, monkeypatch):

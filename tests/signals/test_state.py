@@ -90,7 +90,7 @@ def test_parts_blocks_and_a_server_all_equal_one_replay(log, clicks, monkeypatch
         served.append(server.read(replace(request, clicked=None), clicks))
         server.observe(request, clicks)
     assert_array_equal(np.concatenate(served), whole)
-    monkeypatch.setattr("kerasrec.signals.state.BLOCK", 16)
+    monkeypatch.setattr("kerasrec.signals.events.BLOCK", 16)
     assert_array_equal(SignalState().replay(log, clicks), whole)
 
 
