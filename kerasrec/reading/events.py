@@ -15,7 +15,7 @@ from kerasrec.reading.clicks import Clicks, draw_candidates
 from kerasrec.reading.indexing import ArticleIndex, check_candidates, index_readers
 from kerasrec.reading.options import ReadOptions
 from kerasrec.reading.schemas import EVENTS, parse_columns
-from kerasrec.reading.sources import Source, read_table
+from kerasrec.reading.sources import Source, read_tables
 from kerasrec.reading.table import TEXT, Table, factorize, strings
 from kerasrec.reading.times import parse_times, recent
 
@@ -34,7 +34,7 @@ class _Rows:
     """The rows of all of a log's files, as arrays."""
 
     def __init__(self, sources: Mapping[str, Source], index: ArticleIndex, options: ReadOptions) -> None:
-        tables = [read_table(source, EVENTS, options) for source in sources.values()]
+        tables = read_tables(list(sources.values()), EVENTS, options)
         for table in tables:
             table.require("article_id")
 

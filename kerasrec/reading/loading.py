@@ -1,13 +1,15 @@
 """Opens a data set: a folder, a zip, a known name, or a pair of tables."""
 
 import logging
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from functools import cache, partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
+import pandas as pd
 import pyarrow as pa
 
 from kerasrec.data.dataset import Dataset
@@ -19,25 +21,24 @@ from kerasrec.reading.discovery import Log, find_logs
 from kerasrec.reading.download import RELEASES, download, known_zips
 from kerasrec.reading.ebnerd import read_ebnerd
 from kerasrec.reading.events import WHOLE, read_events
-from kerasrec.reading.files import File
+from kerasrec.reading.files import File, table_files
 from kerasrec.reading.mind import read_mind
 from kerasrec.reading.options import ReadOptions
-from kerasrec.reading.sources import Source
+from kerasrec.reading.sources import Part
 from kerasrec.reading.times import recent
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 __all__ = ["Dataset", "ReadOptions", "load_dataset", "read_articles"]
 
-TableLike: TypeAlias = "str | PathLike[str] | pd.DataFrame"
+_One: TypeAlias = str | PathLike[str] | pd.DataFrame
+TableLike: TypeAlias = _One | Sequence[_One] | Sequence[Mapping[str, Any]]
+"""A file, a folder, a zip, a glob or a DataFrame; a list of those, which make one table; or a list of dicts."""
 
 
 def load_dataset(
     source: str | PathLike[str] | None = None,
     *,
-    articles: "TableLike | None" = None,
-    events: "TableLike | None" = None,
+    articles: TableLike | None = None,
+    events: TableLike | None = None,
     **options: Any,
 ) -> Dataset:
     """Opens MIND, EB-NeRD or your own logs. The format is recognised from the files.
@@ -45,7 +46,8 @@ def load_dataset(
     Args:
         source: A data set's root or one split, as a folder or a zip, or a log with its articles beside it. A name such
             as `MINDsmall` is downloaded, unless a path of that name exists.
-        articles: In place of `source`, an articles table as a path or a DataFrame.
+        articles: In place of `source`, an articles table: a file, a folder, a glob or a DataFrame, a list of those,
+            or a list of dicts.
         events: The events table that goes with `articles`.
         **options: Fields of `ReadOptions`. `columns` may also be a mapping from fields to column names.
 
@@ -56,9 +58,10 @@ def load_dataset(
     """
     settings = _settings(options)
     if source is None and articles is not None and events is not None:
-        log = _source(events)
-        name = log.name if isinstance(log, File) else "events"
-        return _own_logs(name, {WHOLE: log}, [_source(articles)], settings, single=True)
+        catalogue = _parts(articles)
+        log = _parts(events, without=catalogue)
+        name = Path(events).name if isinstance(events, str | PathLike) else "events"
+        return _own_logs(name, {WHOLE: log}, [catalogue], settings, single=True)
     if not source or articles is not None or events is not None:
         raise KerasrecError("Give either a data set's path or name, or both `articles` and `events`.")
     path = Path(source).expanduser()
@@ -73,16 +76,16 @@ def load_dataset(
         raise KerasrecError(f"{source} mixes the formats {' and '.join(sorted(formats))}. Name one data set's folder.")
     if formats == {"events"}:
         catalogues = list({str(log.articles): log.articles for log in logs.values()}.values())
-        return _own_logs(name, {split: log.file for split, log in logs.items()}, catalogues, settings, single)
+        return _own_logs(name, {split: log.events for split, log in logs.items()}, catalogues, settings, single)
     return _benchmark(name, {split or "train": partial(logs.__getitem__, split) for split in logs}, settings, single)
 
 
 def read_articles(source: TableLike, **options: Any) -> Articles:
     """Reads an articles table: MIND's `news.tsv`, a CSV, TSV, Parquet or JSON Lines file, or a DataFrame.
 
-    `options` are fields of `ReadOptions`.
+    A folder, a glob, a list of those or a list of dicts is one table. `options` are fields of `ReadOptions`.
     """
-    return read_catalogue(_source(source), _settings(options))
+    return read_catalogue(_parts(source), _settings(options))
 
 
 def _benchmark(name: str, logs: Mapping[str, Callable[[], Log]], options: ReadOptions, single: bool) -> Dataset:
@@ -97,21 +100,26 @@ def _benchmark(name: str, logs: Mapping[str, Callable[[], Log]], options: ReadOp
 
     def read(split: str) -> Impressions:
         log, articles = logs[split](), catalogue(split)
-        parse = partial(read_mind, log.file) if log.history is None else partial(read_ebnerd, log.file, log.history)
+        [file] = log.events
+        parse = partial(read_mind, file) if log.history is None else partial(read_ebnerd, file, log.history)
         whole = _finish(cached(log.files, options, articles, lambda: {WHOLE: parse(articles, options)}))[WHOLE]
-        return whole.take(recent(whole, options, str(log.file)))
+        return whole.take(recent(whole, options, str(file)))
 
     readers = {split: partial(read, split) for split in logs}
     return Dataset(name, readers, lambda: union([catalogue(split) for split in logs]), single)
 
 
 def _own_logs(
-    name: str, events: Mapping[str, Source], catalogues: list[Source], options: ReadOptions, single: bool
+    name: str,
+    events: Mapping[str, tuple[Part, ...]],
+    catalogues: Sequence[tuple[Part, ...]],
+    options: ReadOptions,
+    single: bool,
 ) -> Dataset:
     """Events tables, which are read at once: their splits depend on each other and on their contents."""
     articles = union([read_catalogue(source, options) for source in catalogues])
     read = partial(read_events, events, articles, options)
-    sources = [*events.values(), *catalogues]
+    sources = [part for table in (*events.values(), *catalogues) for part in table]
     on_disk = all(isinstance(source, File) for source in sources)
     splits = _finish(cached(sources, options, articles, read) if on_disk else read())
     readers = {split or "train": partial(splits.__getitem__, split) for split in splits}
@@ -131,12 +139,27 @@ def _downloaded(filename: str) -> Log:
     return next(iter(logs.values()))
 
 
-def _source(table: TableLike) -> Source:
-    if isinstance(table, str | PathLike):
-        return Path(table).expanduser()
-    if not hasattr(table, "iloc"):
-        raise KerasrecError(f"A table must be a path or a pandas DataFrame, not a {type(table).__name__}.")
-    return table
+def _parts(table: TableLike, without: Sequence[Part] = ()) -> tuple[Part, ...]:
+    """The files and DataFrames of a table. A file counts once, and a folder's or glob's files in `without` do not."""
+    given: list[Any] = list(table) if isinstance(table, list | tuple) else [table]
+    if not given:
+        raise KerasrecError("The list of tables or rows is empty.")
+    if all(isinstance(row, Mapping) for row in given):
+        return (pd.DataFrame(given, dtype=object),)
+    taken = {os.path.realpath(str(part)) for part in without if isinstance(part, File)}
+    parts: dict[str | int, Part] = {}
+    for number, one in enumerate(given):
+        if isinstance(one, pd.DataFrame):
+            parts[number] = one
+        elif not isinstance(one, str | PathLike):
+            raise KerasrecError(f"A table must be a path or a pandas DataFrame, not a {type(one).__name__}.")
+        else:
+            path = Path(one).expanduser()
+            files = {os.path.realpath(str(file)): file for file in table_files(path)}
+            if not (files := {real: file for real, file in files.items() if real not in taken or file is path}):
+                raise KerasrecError(f"{one} holds or matches no CSV, Parquet or JSON Lines file.")
+            parts.update(files.items())
+    return tuple(parts.values())
 
 
 def _settings(options: dict[str, Any]) -> ReadOptions:

@@ -12,7 +12,9 @@ MAX_LINE = 2_000_000
 MAX_CANDIDATES = 10_000
 """Candidates in one impression."""
 MAX_UNPACKED = 64 * 2**30
-"""The size of a zip once unpacked, and of a text file, compressed or not."""
+"""The size of a compressed file once unpacked."""
+MAX_PACKING = 250
+"""How many times its own size a compressed file may unpack to, beyond its first 8 MiB. Real logs stay far below."""
 
 
 @dataclass(frozen=True)

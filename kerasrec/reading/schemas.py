@@ -3,22 +3,26 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from kerasrec.errors import KerasrecError
 
 Places = dict[str, int]
 """The position of each field's column."""
+READER = "user_id="
+"""With a column's name after it, the field of each column that may hold the reader, where a table has several."""
+OTHER = "other"
 
 
 @dataclass(frozen=True)
 class Schema:
-    """A kind of table. No column is read unless it is named here or in `--columns`."""
+    """A kind of table. Its other columns are read only when they are asked for."""
 
     names: dict[str, str]
     """Each field's usual column names, best first, with spaces between. Its own name is first unless listed."""
     required: tuple[str, ...]
     headerless: Callable[[Sequence[str]], Places | None] = lambda cells: None
-    """Recognises a first row that is data."""
+    """Recognises a first row that is data, and names its columns."""
 
     def find(self, header: Sequence[str], columns: str) -> Places:
         """The fields that a header holds, given the `--columns` option."""
@@ -27,13 +31,15 @@ class Schema:
         taken = {_key(name) for field in self.names for name in chosen.get(field, [])}
         places = {}
         for field, others in self.names.items():
-            wanted = [_key(name) for name in chosen.get(field, []) if name]
+            names = {_key(name): name for name in chosen.get(field, []) if name}
             # Two tables hold the article id, and one of them may use a usual name.
             if field not in chosen or field == "article_id":
                 usual = others.split() if field in others.split() else [field, *others.split()]
-                wanted += [key for key in map(_key, usual) if key not in taken]
-            if found := [key for key in wanted if key in keys]:
+                names |= {_key(name): name for name in usual if _key(name) not in taken}
+            if found := [key for key in names if key in keys]:
                 places[field] = keys.index(found[0])
+                if field == "user_id" and len(found) > 1:
+                    places |= {READER + names[key]: keys.index(key) for key in found}
         return places
 
     def fits(self, places: Places) -> bool:
@@ -54,6 +60,30 @@ class Schema:
         return places
 
 
+@dataclass(frozen=True)
+class Selection:
+    """The columns to read from one file."""
+
+    schema: Schema
+    columns: str
+    """The `--columns` option."""
+    partition: tuple[str, ...] = ()
+    """The columns that the file's path adds after its own."""
+    other: str = ""
+    """One more column, which becomes the field `OTHER`."""
+
+    def complete(self, header: Sequence[str]) -> list[str]:
+        return [*header, *(name for name in self.partition if _key(name) not in map(_key, header))]
+
+    def find(self, header: Sequence[str]) -> Places:
+        return self.schema.find(self.complete(header), self.columns)
+
+    def resolve(self, header: Sequence[str], where: str) -> Places:
+        header = self.complete(header)
+        places = self.schema.resolve(header, self.columns, where)
+        return places | {OTHER: header.index(self.other)} if self.other and self.other in header else places
+
+
 def parse_columns(columns: str) -> dict[str, list[str]]:
     """The column names that `--columns` gives for each field."""
     fields = list(ARTICLES.names | EVENTS.names | MIND_BEHAVIORS.names)
@@ -71,6 +101,7 @@ def shorten(text: str, length: int = 60) -> str:
     return repr(text if len(text) <= length else text[:length] + "...")
 
 
+@lru_cache(4096)
 def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold()) or name
 
@@ -99,15 +130,26 @@ def _mind_news(cells: Sequence[str]) -> Places | None:
         return None
     if first not in (0, 1) or len(cells) < first + 4 or _mind_behaviors(cells):
         return None
-    fields = ("article_id", "category", "subcategory", "title", "abstract")
+    fields = (
+        "article_id",
+        "category",
+        "subcategory",
+        "title",
+        "abstract",
+        "url",
+        "title_entities",
+        "abstract_entities",
+    )
     return dict(zip(fields, range(first, len(cells)), strict=False))
 
 
-_ARTICLE_ID = "news_id item_id content_id story_id post_id nid article item"
+_ARTICLE_ID = "news_id item_id content_id story_id post_id nid article item click_article_id"
 _IMPRESSION = {
     "impression_id": "impr_id imp_id request_id slate_id list_id",
-    "user_id": "reader_id visitor_id customer_id uid user reader",
-    "timestamp": "impression_time event_time event_timestamp click_time datetime time ts created_at date",
+    "user_id": "reader_id visitor_id customer_id uid user reader user_pseudo_id anonymous_id client_id "
+    "domain_userid cookie_id",
+    "timestamp": "impression_time event_time event_timestamp click_time click_timestamp datetime time ts "
+    "created_at date",
 }
 
 ARTICLES = Schema(
@@ -115,12 +157,12 @@ ARTICLES = Schema(
         "article_id": f"{_ARTICLE_ID} id",
         "title": "headline heading article_title news_title",
         "abstract": "subtitle summary description lead teaser standfirst",
-        "category": "category_str category_name category section vertical vert topic",
+        "category": "category_str category_name category section vertical vert topic category_id",
         "subcategory": "subsection subvertical subvert subtopic",
         "published": "published_time published_at publish_time publication_time published_date publish_date "
-        "publication_date pub_date date_published",
+        "publication_date pub_date date_published created_at_ts",
     },
-    required=("article_id", "title"),
+    required=("article_id",),
     headerless=_mind_news,
 )
 EVENTS = Schema(

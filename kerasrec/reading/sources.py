@@ -1,146 +1,110 @@
-"""One way to read a table, whatever its format."""
+"""One way to read a table, whatever its format and however many files hold it."""
 
-import re
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from functools import partial
-from pathlib import Path
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
-import pyarrow.parquet
 
+from kerasrec.data.attributes import Attributes
 from kerasrec.errors import KerasrecError
-from kerasrec.reading import files
-from kerasrec.reading.delimited import read_delimited
-from kerasrec.reading.files import File, Lines, open_binary, split_name
+from kerasrec.reading.files import File, partition, stamp
+from kerasrec.reading.formats import read_file, read_frame
 from kerasrec.reading.options import ReadOptions
-from kerasrec.reading.schemas import Places, Schema
-from kerasrec.reading.table import TEXT, Column, Table, as_text
+from kerasrec.reading.schemas import ARTICLES, OTHER, READER, Schema, Selection
+from kerasrec.reading.table import TEXT, Block, Column, Table, as_cells
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Source: TypeAlias = "File | pd.DataFrame"
-PARQUET = (".parquet", ".pq")
-JSON_LINES = (".jsonl", ".ndjson", ".json")
-SPREADSHEETS = (".xlsx", ".xls", ".ods")
-SUFFIXES = (".csv", ".tsv", ".txt", *PARQUET, *JSON_LINES)
+Part: TypeAlias = "File | pd.DataFrame"
+Source: TypeAlias = "Part | tuple[Part, ...]"
+"""A table, or the parts that make one when put end to end."""
 
 
 def read_table(source: Source, schema: Schema, options: ReadOptions) -> Table:
-    return Table.join(read_blocks(source, schema, options))
+    return read_tables([source], schema, options)[0]
+
+
+def read_tables(sources: Sequence[Source], schema: Schema, options: ReadOptions) -> list[Table]:
+    """The tables of one log. Where several columns name the reader, the one that is filled most often counts."""
+    tables = [list(read_blocks(source, schema, options)) for source in sources]
+    filled: Counter[str] = Counter()
+    for block in (block for blocks in tables for block in blocks):
+        fields = [field for field in block.columns if field.startswith(READER)]
+        filled.update({field: pc.sum(pc.not_equal(block.text(field), "")).as_py() for field in fields})
+    best = max(filled, key=filled.__getitem__, default="")
+    if best != next(iter(filled), ""):
+        message = "%s: the reader is taken from %s, the id that most rows have. To choose, use --columns user_id=NAME."
+        logging.getLogger("kerasrec").info(message, tables[0][0].name, best.removeprefix(READER))
+
+    def settled(block: Table) -> Table:
+        columns = {field: column for field, column in block.columns.items() if field not in filled}
+        return replace(block, columns=columns | ({"user_id": block.columns[best]} if best in block.columns else {}))
+
+    return [Table.join(map(settled, blocks)) for blocks in tables]
 
 
 def read_blocks(source: Source, schema: Schema, options: ReadOptions) -> Iterator[Table]:
     """Yields a table's rows in blocks, so that a large file is never in memory as a whole."""
-    blocks = _from_file(source, schema, options) if isinstance(source, File) else [_from_frame(source, schema, options)]
+    parts = source if isinstance(source, tuple) else (source,)
+    frame = f"The {'articles' if schema is ARTICLES else 'events'} DataFrame"
+    numbered = [f"{frame} {number}" for number in range(1, len(parts) + 1)] if len(parts) > 1 else [frame]
+    names = [str(part) if isinstance(part, File) else name for part, name in zip(parts, numbered, strict=True)]
+    whole = names[0] + (f" (with {len(parts) - 1:,} more)" if len(parts) > 1 else "")
     empty = True
-    for block in filter(len, blocks):
-        empty = False
-        yield block.check_lengths()
+    for part, name in zip(parts, names, strict=True):
+        for table in _read_part(part, name, Selection(schema, options.columns), options.encoding):
+            empty = False
+            yield replace(table, name=whole).check_lengths()
     if empty:
-        raise KerasrecError(f"{source if isinstance(source, File) else 'The DataFrame'} holds no rows.")
+        raise KerasrecError(f"{whole} is empty: it holds no rows.")
 
 
-def _from_file(file: File, schema: Schema, options: ReadOptions) -> Iterator[Table]:
-    suffix = split_name(file)[1]
-    if suffix in SPREADSHEETS:
-        raise KerasrecError(f"{file} is a spreadsheet. Save it as CSV in UTF-8.")
-    with open_binary(file) as stream:
-        if suffix in PARQUET:
-            # Parquet seeks, which in a compressed stream means unpacking it again.
-            parquet = pyarrow.parquet.ParquetFile(stream if isinstance(file, Path) else pa.BufferReader(stream.read()))
-            header = parquet.schema_arrow.names
-            places = schema.resolve(header, options.columns, str(file))
-            done = 0
-            for batch in parquet.iter_batches(2**17, columns=list({header[place] for place in places.values()})):
-                columns = {field: batch[header[place]] for field, place in places.items()}
-                yield _typed(str(file), columns, done + 1 + np.arange(len(batch)), "row", header, places)
-                done += len(batch)
-        else:
-            read = _from_json_lines if suffix in JSON_LINES else read_delimited
-            yield from read(Lines(stream, str(file), options.encoding), schema, options.columns)
+def _read_part(part: Part, name: str, selection: Selection, encoding: str) -> Iterator[Table]:
+    """The blocks of one file or DataFrame, which is read again for each other column that is asked for."""
+    is_file = isinstance(part, File)
+    keys, first_stamp = (partition(part), stamp(part)) if is_file else ({}, None)
+    part = part if is_file else part.copy(deep=False)  # type: ignore[union-attr]
+    selection = replace(selection, partition=tuple(keys))
+
+    def blocks(other: str = "") -> Iterator[Block]:
+        wanted = replace(selection, other=other)
+        for block in read_file(part, wanted, encoding) if is_file else read_frame(part, wanted, name):
+            header = selection.complete(block.header)
+            for place in set(block.places.values()) - set(block.columns):
+                value = keys[header[place]] if place >= len(block.header) else None
+                block.columns[place] = pa.repeat(pa.scalar(value, TEXT), len(block.lines))
+            if len(block.lines):
+                yield block._replace(header=header)
+
+    @cache
+    def read_other(other: str) -> list[Column | None]:
+        if is_file and stamp(part) != first_stamp:
+            raise KerasrecError(f"{name} has changed since it was read, so {other!r} cannot be added. Load it again.")
+        return [block.columns.get(block.places.get(OTHER, -1)) for block in blocks(other)]
+
+    for number, block in enumerate(blocks()):
+        others = (other for place, other in enumerate(block.header) if other and place not in block.places.values())
+        attributes = Attributes(dict.fromkeys(others), partial(_other_column, read_other, number))
+        columns = {field: _field(block, field, name) for field in block.places}
+        yield Table(name, columns, block.lines, (f"{name}, {block.unit}",), attributes)
 
 
-def _from_json_lines(lines: Lines, schema: Schema, columns: str) -> Iterator[Table]:
-    header: list[str] = []
-    texts: list[tuple[str, pa.DataType]] = []
-    while text := lines.read(files.BLOCK):
-        rows = pc.utf8_trim_whitespace(pc.split_pattern(pa.array([text[:-1]], TEXT), "\n").flatten())
-        filled = np.flatnonzero(pc.not_equal(rows, ""))
-        if not len(filled):
-            continue
-        numbers = lines.count - len(rows) + 1 + filled
-        parse = partial(_parse_json, rows.take(filled), texts, Table(lines.name, {}, numbers))
-        table = parse()
-        # Arrow reads text that looks like a time as one, and drops its zone.
-        if guessed := [(field.name, TEXT) for field in table.schema if pa.types.is_timestamp(field.type)]:
-            texts.extend(guessed)
-            table = parse()
-        header += [name for name in table.column_names if name not in header]
-        places = schema.resolve(header, columns, f"{lines.name}, line {numbers[0]}")
-        found = {field: table[header[place]] for field, place in places.items() if header[place] in table.column_names}
-        yield _typed(lines.name, found, numbers, "line", header, places)
+def _other_column(read: Callable[[str], list[Column]], block: int, name: str) -> pa.Array:
+    column = pa.chunked_array(read(name)[block]).combine_chunks()
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
-def _parse_json(rows: pa.Array, texts: list[tuple[str, pa.DataType]], block: Table) -> pa.Table:
-    """Parses lines of JSON, reading the keys in `texts` as text."""
-    not_an_object = "each line must be one JSON object, in valid JSON."
-
-    def parse(count: int) -> pa.Table | str:
-        """The first `count` rows, or what is wrong with them."""
-        data = pc.binary_join(pa.LargeListArray.from_arrays([0, count], rows), pa.scalar("\n", TEXT))[0].as_buffer()
-        try:
-            table = pyarrow.json.read_json(
-                pa.BufferReader(data),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-                pyarrow.json.ParseOptions(explicit_schema=pa.schema(texts)),
-            )
-        except pa.ArrowInvalid as error:
-            changed = re.search(r"Column\(/(.+)\) changed from (\w+) to (\w+)", str(error))
-            if changed:
-                return changed.expand(r"\1 changes from \2 to \3, but a key must keep one type.")
-            return not_an_object
-        return table if len(table) == count else not_an_object
-
-    if not isinstance(table := parse(len(rows)), str):
-        return table
-    # Arrow's message need not say where the fault is, so find the shortest start that fails.
-    row = bisect_left(range(1, len(rows)), True, key=lambda count: isinstance(parse(count), str))
-    raise block.fault(row, parse(row + 1))
-
-
-def _from_frame(frame: "pd.DataFrame", schema: Schema, options: ReadOptions) -> Table:
-    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
-        frame = frame.reset_index(levels)
-    header = [str(name) for name in frame.columns]
-    name = f"The {'articles' if 'title' in schema.names else 'events'} DataFrame"
-    places = schema.resolve(header, options.columns, name)
-    columns = {}
-    for field, place in places.items():
-        try:
-            columns[field] = pa.array(frame.iloc[:, place])
-        except (pa.ArrowException, OverflowError):  # numbers among text
-            columns[field] = pa.array(frame.iloc[:, place].astype("string"))
-    return _typed(name, columns, np.arange(len(frame)), "position", header, places)
-
-
-def _typed(
-    name: str, columns: dict[str, Column], lines: np.ndarray, unit: str, header: Sequence[str], places: Places
-) -> Table:
-    texts = {}
-    for field, column in columns.items():
-        if field.endswith("_id") and column.type == pa.float64() and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53:
-            raise KerasrecError(
-                f"{name}: {header[places[field]]!r} holds ids that floats have rounded. Load them as text."
-            )
-        try:
-            texts[field] = as_text(column)
-        except pa.ArrowException as error:
-            raise KerasrecError(f"{name}: {header[places[field]]!r} cannot be read as text: {error}") from None
-    unread = tuple(column for place, column in enumerate(header) if place not in places.values())
-    return Table(name, texts, lines, unit, unread)
+def _field(block: Block, field: str, name: str) -> Column:
+    column = block.columns[block.places[field]]
+    if field in ("timestamp", "published") and pa.types.is_integer(column.type):
+        return column
+    try:
+        return as_cells(column, ids="_id" in field or field in ("history", "candidates"))
+    except (pa.ArrowException, ValueError) as error:
+        raise KerasrecError(f"{name}: {block.header[block.places[field]]!r} cannot be read: {error}.") from None

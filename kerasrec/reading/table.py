@@ -1,39 +1,72 @@
 """Columns of text that remember where each row came from."""
 
+import dataclasses
+import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kerasrec.data.attributes import Attributes
 from kerasrec.errors import KerasrecError
 from kerasrec.reading.options import MAX_LINE
-from kerasrec.reading.schemas import shorten
+from kerasrec.reading.schemas import Places, shorten
 
 TEXT = pa.large_string()
 Column: TypeAlias = pa.Array | pa.ChunkedArray
+_PER_FILE = 2**40
+
+
+class Block(NamedTuple):
+    """Some rows as a file holds them: its header, each field's place in that, the columns by place, and the lines."""
+
+    header: list[str]
+    places: Places
+    columns: dict[int, Column]
+    lines: np.ndarray
+    unit: str = "line"
 
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of a file. A column holds trimmed text with `""` for a missing value, or lists of such text."""
+    """Rows of one or more files.
+
+    A column holds trimmed text with `""` for a missing value, or lists of such text. Times that a file holds as
+    timestamps or whole numbers stay so.
+    """
 
     name: str
     columns: dict[str, Column]
     lines: np.ndarray
-    unit: str = "line"
-    unread: tuple[str, ...] = ()
-    """The names of the file's other columns."""
+    """Each row's place, which `where` spells out. The high bits count the files."""
+    files: tuple[str, ...] = ()
+    """What a message puts before the number of a row of each file, such as `events.csv, line`."""
+    attributes: Attributes = dataclasses.field(default_factory=Attributes)
+    """The files' other columns."""
 
     @classmethod
     def join(cls, blocks: Iterable[Self]) -> Self:
-        """Consecutive blocks of one file. A field that some block lacks is empty there."""
+        """Blocks end to end. A field that some block lacks is empty there."""
         blocks = list(blocks)
-        fields = dict.fromkeys(field for block in blocks for field in block.columns)
-        columns = {field: pa.chunked_array([block.text(field) for block in blocks]) for field in fields}
-        return replace(blocks[0], columns=columns, lines=np.concatenate([block.lines for block in blocks]))
+        columns = {}
+        for field in dict.fromkeys(field for block in blocks for field in block.columns):
+            parts = [block.columns.get(field) for block in blocks]
+            if any(part is None or part.type != parts[0].type for part in parts):  # type: ignore[union-attr]
+                parts = [block.text(field) for block in blocks]
+            columns[field] = pa.chunked_array(parts)
+        files = {file: n for n, file in enumerate(dict.fromkeys(file for block in blocks for file in block.files))}
+        starts = [np.array([files[file] for file in block.files], np.int64) * _PER_FILE for block in blocks]
+        lines = [start[b.lines // _PER_FILE] + b.lines % _PER_FILE for start, b in zip(starts, blocks, strict=True)]
+        attributes = Attributes.joined([(block.attributes, len(block)) for block in blocks])
+        return cls(blocks[0].name, columns, np.concatenate(lines), tuple(files), attributes)
+
+    @property
+    def unread(self) -> tuple[str, ...]:
+        return tuple(self.attributes)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -43,9 +76,9 @@ class Table:
         column = self.columns.get(field)
         if column is None:
             return pa.repeat(pa.scalar("", TEXT), len(self))
-        if column.type == TEXT:
-            return column
-        return pc.list_slice(column, 0, 1, return_fixed_size_list=True).values.fill_null("")
+        if pa.types.is_large_list(column.type):
+            column = pc.list_element(pc.list_slice(column, 0, 1, return_fixed_size_list=True), 0)
+        return column.cast(TEXT).fill_null("")
 
     def only(self, *fields: str) -> Self:
         return replace(self, columns={field: self.columns[field] for field in fields if field in self.columns})
@@ -54,10 +87,16 @@ class Table:
         if keep.all():
             return self
         columns = {field: column.filter(keep) for field, column in self.columns.items()}
-        return replace(self, columns=columns, lines=self.lines[keep])
+        attributes = self.attributes.take(np.flatnonzero(keep))
+        return replace(self, columns=columns, lines=self.lines[keep], attributes=attributes)
+
+    def where(self, row: int | np.integer) -> str:
+        """A row's file and line."""
+        file, line = divmod(int(self.lines[row]), _PER_FILE)
+        return f"{self.files[file]} {line}" if self.files else self.name
 
     def fault(self, row: int | np.integer, cause: str) -> KerasrecError:
-        return KerasrecError(f"{self.name}, {self.unit} {self.lines[row]}: {cause}")
+        return KerasrecError(f"{self.where(row)}: {cause}")
 
     def refuse(self, bad: np.ndarray | Column, field: str, cause: str) -> None:
         """Raises for the first bad row, if there is one, and quotes its value of `field` before `cause`."""
@@ -75,15 +114,37 @@ class Table:
         return self
 
 
-def as_text(column: Column) -> pa.Array:
-    """A column of any type in the form that `Table` holds."""
+def as_cells(column: Column, ids: bool = False) -> pa.Array:
+    """A column of any type in the form that `Table` holds. If it holds `ids`, rounded ones raise `ValueError`."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
-        return pa.LargeListArray.from_arrays(np.r_[0, np.cumsum(list_lengths(column))], as_text(column.flatten()))
-    if pa.types.is_floating(column.type) and pc.all(pc.equal(pc.floor(column), column)).as_py():
-        column = column.cast(pa.int64())  # one missing value turns pandas's whole numbers into floats
-    return pc.utf8_trim_whitespace(column.cast(TEXT)).fill_null("")
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return as_cells(column.dictionary_decode(), ids)
+    if isinstance(column, pa.ExtensionArray):
+        return as_cells(column.storage, ids)
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        offsets = np.r_[0, np.cumsum(list_lengths(column))]
+        return pa.LargeListArray.from_arrays(offsets, as_cells(column.flatten(), ids))
+    if pa.types.is_timestamp(kind) and not ids:
+        return column
+    if pa.types.is_floating(kind):
+        numbers = column.to_numpy(zero_copy_only=False)
+        if ids and (np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)).any():
+            raise ValueError(f"it holds ids that floats have rounded ({numbers.dtype}). Load them as text or integers")
+        column = pa.array(numbers.astype(np.float64), from_pandas=True)
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        with suppress(pa.ArrowInvalid):  # one missing value turns pandas's whole numbers into floats
+            column = column.cast(pa.int64() if pa.types.is_floating(kind) else pa.decimal256(76))
+    if kind == pa.binary(16):
+        codes, distinct = factorize(column.cast(pa.binary()).fill_null(b""))
+        return pa.array([str(uuid.UUID(bytes=value)) if value else "" for value in distinct.to_pylist()], TEXT).take(
+            codes
+        )
+    text = column.cast(TEXT).fill_null("")
+    if pa.types.is_decimal(column.type) and column.type.scale:
+        return pc.replace_substring_regex(text, r"\.0*$|(\.\d*[1-9])0+$", r"\1")
+    return text if pa.types.is_integer(column.type) else pc.utf8_trim_whitespace(text)
 
 
 def list_lengths(lists: pa.Array) -> np.ndarray:

@@ -2,27 +2,30 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.reading.options import ReadOptions
-from kerasrec.reading.table import TEXT, Table, factorize, lookup
+from kerasrec.reading.table import TEXT, Column, Table, factorize, lookup, strings
 
 NAT = np.datetime64("NaT", "us")
 SECOND = 10**6
 _MISSING = pa.array(["", "na", "n/a", "nan", "nat", "null", "none", r"\n"])
-_MONTHS = pa.array(["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"])
-_PATTERN = (
+_PARTS = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(?P<first>\d{1,4}|[a-z]{3,9})(?P<mark>[-/. ]) ?(?P<second>\d\d?|[a-z]{3,9})[-/., ] ?(?P<third>\d{1,4})"
-    r"(?:(?:t|,? +)(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<seconds>\d\d)(?:[.,](?P<micro>\d{1,6})\d*)?)?"
-    r"\pZ?(?:(?P<half>[ap])\.?m\.?)?"
-    r" ?(?P<zone>z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>[01]?\d):?(?P<zone_minute>[0-5]\d)?)?)?$"
+    r"(?P<date>\d{8}|\w+[-/., ]+\w+[-/., ]+\d+)(?:t|,? +|$|)(?P<clock>\d.*)?$"
 )
+_DATES = ["%Y %m %d", "%Y%m%d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y"]
+_OPEN_DATES = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"]}
+_CLOCKS = [
+    f"{hour}:%M{seconds}{half}" for seconds, (hour, half) in product([":%S", "", ":%S:%f"], [("%H", ""), ("%I", "%p")])
+] + ["%H%M%S", "%H%M%S:%f"]
 _Refuse = Callable[[np.ndarray, str], None]
 
 
@@ -38,6 +41,11 @@ def parse_times(
         required: A missing time is an error. Otherwise it is `NaT`.
         mind: Dates with AM or PM are in MIND's own spelling, which puts the month first.
     """
+    if (whole := _at_once(table.columns.get(field))) is not None:
+        found, zoned = whole
+        if required and np.isnat(found).any():
+            table.refuse(np.isnat(found), field, "is not a time.")
+        return found if zoned else _from_local(found, options.timezone)
     codes, distinct = factorize(table.text(field))
     present = lookup(pc.utf8_lower(distinct), _MISSING) < 0
     if required:
@@ -49,13 +57,10 @@ def parse_times(
 
     times = np.full(len(distinct), NAT)
     if present.any():
-        found, zoned = _parse(distinct.filter(present), options.date_order, mind, refuse)
-        if options.timezone:
-            local = pc.assume_timezone(pa.array(found), options.timezone, ambiguous="earliest", nonexistent="latest")
-            found = np.where(zoned, found, local.to_numpy())
-        elif zoned.any():
-            refuse(~zoned, "has no time zone, but other times have one. Name its zone with --timezone.")
-        times[present] = found
+        found, has_zone = _parse(distinct.filter(present), options.date_order, mind, refuse)
+        if has_zone.any() and not options.timezone:
+            refuse(~has_zone, "has no time zone, but other times have one. Name its zone with --timezone.")
+        times[present] = np.where(has_zone, found, _from_local(found, options.timezone))
     return times[codes]
 
 
@@ -75,74 +80,98 @@ def recent(log: Impressions, options: ReadOptions, name: str) -> np.ndarray | sl
     return np.flatnonzero(log.times >= start)
 
 
+def _at_once(column: Column | None) -> tuple[np.ndarray, bool] | None:
+    """A column that is all timestamps, all ISO 8601 or all Unix times, and whether its times have a zone."""
+    if column is None or not len(column):
+        return None
+    if pa.types.is_timestamp(column.type):
+        return np.array(column).astype("datetime64[us]"), bool(column.type.tz)
+    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")) if column.type == TEXT else ():
+        with suppress(pa.ArrowInvalid):
+            column[:1].cast(kind)  # Arrow would try every value before it fails
+            return _at_once(column.cast(kind))
+    with suppress(pa.ArrowException):
+        column[:1].cast(pa.int64())
+        if not column.null_count and not np.isnat(times := _from_unix(np.array(column.cast(pa.int64())))).any():
+            return times, True
+    return None
+
+
+def _from_local(times: np.ndarray, zone: str) -> np.ndarray:
+    if not zone:
+        return times
+    return np.array(pc.assume_timezone(pa.array(times), zone, ambiguous="earliest", nonexistent="latest"))
+
+
+def _from_unix(numbers: np.ndarray) -> np.ndarray:
+    """Between 1973 and 2286, a number's size tells its unit. Any other, and a date such as 20240313090558, is NaT."""
+    times = np.full(len(numbers), NAT)
+    for per_second in (1, 10**3, 10**6, 10**9):
+        fits = (numbers >= 1e8 * per_second) & (numbers < 1e10 * per_second)
+        micros = numbers[fits] // 1000 if per_second > SECOND else numbers[fits] * (SECOND // per_second)
+        times[fits] = np.round(micros).astype(np.int64).view("datetime64[us]")
+    return times
+
+
 def _parse(texts: pa.Array, order: str, mind: bool, refuse: _Refuse) -> tuple[np.ndarray, np.ndarray]:
     """The times, and whether each names its zone."""
-    for zone in (None, "UTC"):
-        with suppress(pa.ArrowInvalid):
-            texts[:1].cast(pa.timestamp("us", zone))  # Arrow would try every value before it fails
-            return texts.cast(pa.timestamp("us", zone)).to_numpy(), np.full(len(texts), bool(zone))
-    numeric = np.array(pc.match_substring_regex(texts, r"^\d+(\.\d+)?([eE]\+?\d+)?$"))
-    if numeric.mean() > 0.5:
-        refuse(~numeric, "is not a number, as the other times are.")
-        if not pc.all(pc.match_substring_regex(texts, r"^(19|20)\d{6}(\d{6})?$")).as_py():
-            return _from_numbers(texts, refuse)
-    texts = pc.replace_substring_regex(pc.utf8_lower(texts), r"^(\d{4})(\d\d)(\d\d)t?(\d\d)(\d\d)", r"\1-\2-\3 \4:\5:")
-    return _from_words(pc.replace_substring_regex(texts, r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"), order, mind, refuse)
-
-
-def _from_numbers(texts: pa.Array, refuse: _Refuse) -> tuple[np.ndarray, np.ndarray]:
-    """Unix times or a spreadsheet's days. Between 1973 and 2286, the size tells the unit."""
-    rounded = np.array(pc.match_substring_regex(texts, r"^\d(\.\d{1,5})?E"))
-    refuse(rounded, "was rounded by a spreadsheet. Export the times again as text.")
+    if (whole := _at_once(texts)) is not None:
+        return whole[0], np.full(len(texts), whole[1])
+    numeric = _matches(texts, r"^\d+(\.\d+)?([eE]\+?\d+)?$")
+    if numeric.mean() <= 0.5 or _matches(texts, r"^(19|20)\d{6}(\d{6})?$").all():
+        return _from_words(texts, order, mind, refuse)
+    refuse(~numeric, "is not a number, as the other times are.")
+    refuse(_matches(texts, r"^\d(\.\d{1,5})?E"), "was rounded by a spreadsheet. Export the times again as text.")
     numbers = texts.cast(pa.float64()).to_numpy()
-    micros = np.full(len(numbers), np.nan)
-    for per_second in (1, 1e3, 1e6, 1e9):
-        fits = (numbers >= 1e8 * per_second) & (numbers < 1e10 * per_second)
-        micros[fits] = np.rint(numbers[fits] * (SECOND / per_second))
-    days = (numbers >= 26_665) & (numbers < 73_051)
-    micros[days] = np.rint((numbers[days] - 25_569) * 86_400) * SECOND
-    refuse(np.isnan(micros), "is not a time. A number must count from 1970, in seconds or a smaller unit.")
-    return micros.astype(np.int64).astype("datetime64[us]"), ~days
+    days = (numbers >= 26_665) & (numbers < 73_051)  # a spreadsheet's, whose day 25,569 is 1 January 1970
+    times = _from_unix(np.where(days, np.rint((numbers - 25_569) * 86_400), numbers))
+    refuse(np.isnat(times), "is not a time. A number must count from 1970, in seconds or a smaller unit.")
+    return times, ~days
 
 
 def _from_words(texts: pa.Array, order: str, mind: bool, refuse: _Refuse) -> tuple[np.ndarray, np.ndarray]:
-    parts = pc.extract_regex(texts, _PATTERN)
+    """Dates and times of day are parsed apart, because a log has few distinct ones of each."""
+    parts = pc.extract_regex(pc.utf8_lower(texts), _PARTS)
     refuse(np.array(parts.is_null()), "is not a time. Write it as 2024-03-13 09:05:58, with an offset if it has one.")
-
-    def equals(name: str, value: str) -> np.ndarray:
-        return np.array(pc.equal(parts.field(name), value))
-
-    def number(name: str) -> np.ndarray:
-        """A part's value: 0 if it is absent, a month's number for its name, and -1 for another word."""
-        codes, words = factorize(pc.utf8_rpad(parts.field(name), 6 * (name == "micro"), "0"))
-        months = lookup(pc.utf8_slice_codeunits(words, 0, 3), _MONTHS)
-        digits = pc.if_else(pc.utf8_is_alpha(words), "-1", pc.utf8_lpad(words, 1, "0")).cast(pa.int64())
-        return np.where(months >= 0, months + 1, digits)[codes]
-
-    first, second, third, hour, minute, seconds = map(number, ("first", "second", "third", "hour", "minute", "seconds"))
-    first_named, second_named = (np.array(pc.utf8_is_alpha(parts.field(name))) for name in ("first", "second"))
-    twelve_hours = ~equals("half", "")
-    year_first = first > 99
-    open_order = ~(year_first | first_named | second_named)
+    days, written = factorize(parts.field("date"))
+    words = _rewritten(written, {r"[-/., ]+": " ", r"([a-z]{3})[a-z]+": r"\1"})
+    dates, either = _strptime(words, _DATES), {name: _strptime(words, forms) for name, forms in _OPEN_DATES.items()}
+    fits = {name: np.isnat(dates) & ~np.isnat(found) for name, found in either.items()}
     if not order:
-        refuse(open_order & (third < 100) & equals("mark", "-"), "may start with its year. Write all four digits.")
-        if (open_order & (first > 12)).any():
+        refuse(_matches(written, r"^\d\d?-\d+-\d\d$")[days], "may start with its year. Write all four digits.")
+        if (fits["dmy"] & ~fits["mdy"]).any():
             order = "dmy"
-        elif (open_order & (second > 12)).any() or (mind and twelve_hours.all()):
+        elif (fits["mdy"] & ~fits["dmy"]).any() or (mind and _matches(parts.field("clock"), "[ap]m").all()):
             order = "mdy"
         else:  # dates with dots put the day first wherever they are used
-            unsettled = open_order & (first != second) & ~equals("mark", ".")
-            refuse(unsettled, "may have its day or its month first. Say which with --date_order=dmy or mdy.")
-    month_first = first_named | (open_order & (order == "mdy"))
-    year = np.where(year_first, first, np.where(third < 100, third + np.where(third < 70, 2000, 1900), third))
-    month = np.where(month_first, first, second)
-    day = np.where(year_first, third, np.where(month_first, second, first))
-    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    dates = months.astype("datetime64[D]") + (day - 1)
-    wrong = (month < 1) | (month > 12) | (dates.astype("datetime64[M]") != months) | (year < 1000)
-    refuse(wrong & open_order, f"is no date with the {'month' if order == 'mdy' else 'day'} first (see --date_order).")
-    refuse(wrong | (hour > np.where(twelve_hours, 12, 23)) | (minute > 59) | (seconds > 60), "is not a possible time.")
-    hour = np.where(twelve_hours, hour % 12 + 12 * equals("half", "p"), hour)
-    offset = (number("zone_hour") * 60 + number("zone_minute")) * np.where(equals("sign", "-"), -1, 1)
-    micros = ((hour * 60 + minute - offset) * 60 + seconds) * SECOND + number("micro")
-    return dates + micros.astype("timedelta64[us]"), ~(equals("zone", "") & equals("sign", ""))
+            order, unsettled = "dmy", fits["dmy"] & (either["dmy"] != either["mdy"]) & ~_matches(written, r"\.")
+            refuse(unsettled[days], "may have its day or its month first. Say which with --date_order=dmy or mdy.")
+    misfits = (fits["dmy"] | fits["mdy"]) & ~fits[order]
+    refuse(misfits[days], f"is no date with the {'month' if order == 'mdy' else 'day'} first (see --date_order).")
+
+    moments, clocks = factorize(parts.field("clock"))
+    tidy = {r"\pZ": "", r"([ap])\.?m\.?": r"\1m", "[.,]": ":", "^$": "0:00", "(utc|gmt|z)$": "+00", "utc|gmt": ""}
+    clocks = _rewritten(clocks, tidy | {r"([+-])(\d)(:|$)": r"\10\2\3", r"([+-]\d\d)$": r"\100"})
+    since_midnight = _strptime(clocks, [*_CLOCKS, *(f"{form}%z" for form in _CLOCKS)]) - np.datetime64("1900-01-01")
+    times = np.where(fits[order], either[order], dates)[days] + since_midnight[moments]
+    refuse(np.isnat(times), "is not a possible time.")
+    return times, _matches(clocks, "[+-]")[moments]
+
+
+def _strptime(texts: pa.Array, formats: list[str]) -> np.ndarray:
+    """Each text by the first format that fits it, or NaT."""
+    times, values = np.full(len(texts), NAT), strings(texts)
+    for form in formats:
+        if (left := np.isnat(times)).any():
+            times[left] = pd.to_datetime(values[left], format=form, errors="coerce", utc=True).tz_localize(None)
+    return times
+
+
+def _rewritten(texts: pa.Array, rules: dict[str, str]) -> pa.Array:
+    for pattern, replacement in rules.items():
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
+    return texts
+
+
+def _matches(texts: pa.Array, pattern: str) -> np.ndarray:
+    return np.array(pc.match_substring_regex(texts, pattern))

@@ -125,7 +125,7 @@ def test_random_logs_read_back(tmp_path, monkeypatch, spelled, kind, seed):
 def test_columns_option(spelled):
     articles = pd.DataFrame({"nr": [1, 2], "rubrik": ["One", "Two"]}).set_index("nr")
     events = pd.DataFrame({"cookie": [5.0, 5.0], "ts": 1710320758, "story": [2, "1"], "opened": [True, False]})
-    with pytest.raises(KerasrecError, match="--columns article_id=NAME,title=NAME"):
+    with pytest.raises(KerasrecError, match="--columns article_id=NAME"):
         load_dataset(articles=articles, events=events)
     columns = "article_id=nr, article_id=story, title=Rubrik, user_id=cookie, clicked="
     log = load_dataset(articles=articles, events=events, columns=columns + "opened").train
@@ -137,7 +137,7 @@ def test_columns_option(spelled):
 
 def test_ids_that_floats_have_rounded():
     events = pd.DataFrame({"user": [2**60 + 1, 2**60 + 2, None], "time": "2024-03-13", "item": "a"})
-    with pytest.raises(KerasrecError, match="'user' holds ids that floats have rounded"):
+    with pytest.raises(KerasrecError, match=r"'user' .*ids that floats have rounded"):
         load_dataset(articles=ARTICLES, events=events)
 
 
@@ -220,7 +220,7 @@ def test_clicks_with_nothing_to_draw_from():
         ("events.csv", lambda text: "Title\n\n" + text.replace(",N8,", ",,"), "line 7: article_id is empty"),
         ("events.csv", lambda text: text.replace("1,U1,", ",,", 1), "line 2: .*belongs to no list"),
         ("events.csv", lambda text: text.replace("impression_id", "clicked"), "two columns are called 'clicked'"),
-        ("events.csv", lambda text: text.splitlines()[0], "events.csv holds no rows"),
+        ("events.csv", lambda text: text.splitlines()[0], "events.csv is empty: it holds no rows"),
         ("articles.csv", lambda text: text.replace("Harbour", '"Harbour'), "line 2: a quoted field does not end"),
         ("articles.csv", lambda text: text.replace("4,5%", "4\n%").replace("Storm", "Storm,"), "line 8: expected 5"),
         ("articles.csv", lambda text: "nr1,rubrik,tekst,sektion\n1,a,b,c\n", "line 1: found no column for article_id"),
