@@ -177,7 +177,7 @@ def test_bad_input_is_refused_and_changes_nothing(model, live_model):
         "no article has one": lambda: recommender.recommend(max_age_hours=1),
         "not a time": lambda: recommender.recommend(time="yesterday"),
         "no article 'gone'": lambda: recommender.similar("gone"),
-        "no column for title": lambda: recommender.add_articles([{"id": "A"}]),
+        "no column for article_id": lambda: recommender.add_articles([{"title": "A"}]),
         "other content": lambda: recommender.add_articles([{"id": "A", "title": "1"}, {"id": "A", "title": "2"}]),
         "not shown": lambda: recommender.observe([{"clicked": ["N5"]}, {"shown": ["N1"], "clicked": ["N2"]}]),
         "up to 2,048": lambda: Recommender(live_model, ARTICLES).rank(UNREAD * 15),
