@@ -47,6 +47,7 @@ def simulate(
     catalogue = _catalogue(rng, topics, published)
     tastes = rng.integers(TOPICS, size=(readers, 2))
     histories = _histories(rng, tastes, topics[published < 0], appeal)
+    read_at = _history_times(histories, published)
     user_ids = _numbered("U", readers)
     activity = rng.lognormal(0, 0.7, readers)
 
@@ -56,8 +57,8 @@ def simulate(
         newest = np.searchsorted(published, seconds) - 1
         shown, clicked = _lists(rng, newest, tastes[users], topics, appeal, candidates)
         times = START + seconds.astype("timedelta64[s]")
-        ids = _numbered("", count)
-        return Impressions(catalogue, ids, times, user_ids, users, histories.take(users), shown, clicked, "simulated")
+        columns = _numbered("", count), times, user_ids, users, histories.take(users), shown, clicked
+        return Impressions(catalogue, *columns, "simulated", history_times=read_at)
 
     train, dev = log(impressions, 0, TRAIN_DAYS), log(max(impressions // TRAIN_DAYS, 1), TRAIN_DAYS, 1)
     return Dataset("simulated newsroom", {"train": lambda: train, "dev": lambda: dev}, lambda: catalogue)
@@ -104,6 +105,15 @@ def _histories(rng: np.random.Generator, tastes: np.ndarray, topics: np.ndarray,
     loyal = (rng.random(len(owners), np.float32) < 0.8) & (sizes > 0)
     draws = np.where(loyal, bounds[wanted], 0) + rng.integers(np.where(loyal, sizes, len(urn)))
     return Ragged.from_lengths(urn[draws], lengths)
+
+
+def _history_times(histories: Ragged, published: np.ndarray) -> np.ndarray:
+    """Rising times before the log, at each of which the articles that were read so far had appeared."""
+    owners = histories.owners()
+    apart = owners * (ARCHIVE_DAYS + 1) * DAY  # so that one reader's maximum does not run into the next's
+    newest = np.maximum.accumulate(published[histories.values] + apart) - apart
+    progress = (np.arange(len(owners)) - histories.starts[owners] + 1) / (histories.lengths[owners] + 1)
+    return START + np.floor(newest * (1 - progress)).astype("timedelta64[s]")
 
 
 def _lists(

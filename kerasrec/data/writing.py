@@ -42,7 +42,10 @@ def write_mind(impressions: Impressions, folder: str | PathLike[str]) -> None:
 
 
 def write_events(log: Impressions, folder: str | PathLike[str]) -> None:
-    """Writes a labelled log of known readers and articles as `articles.csv` and `events.csv`, without its histories."""
+    """Writes a labelled log of known readers and articles as `articles.csv` and `events.csv`, without its histories.
+
+    Each click gets the time of its impression.
+    """
     folder, articles, owners = Path(folder), log.articles, log.candidates.owners()
     folder.mkdir(parents=True, exist_ok=True)
     events = {

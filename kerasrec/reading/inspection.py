@@ -16,6 +16,7 @@ _ROWS = {
     "anonymous_impressions": "Anonymous impressions",
     "candidate_articles": "Articles among candidates",
     "clicks": "Clicks",
+    "late_clicks": "Clicks later than their list",
     "one_class_impressions": "With no click, or only clicks",
     "first_time": "First time (UTC)",
     "last_time": "Last time (UTC)",
@@ -63,6 +64,7 @@ def inspect(dataset: Dataset) -> dict[str, Any]:
             "empty": empty | {"published": int(np.isnat(articles.published).sum())},
         },
         "splits": splits,
+        "other_events": next(iter(logs.values())).other_events,
         "notes": list(dict.fromkeys(note for log in logs.values() for note in log.notes)),
     }
 
@@ -70,6 +72,7 @@ def inspect(dataset: Dataset) -> dict[str, Any]:
 def format_inspection(report: dict[str, Any]) -> str:
     """What `inspect` returns, as text for a terminal. The notes are left out, since reading has warned of them."""
     articles, splits = report["articles"], report["splits"]
+    passed_over = ", ".join(f"{name or 'unnamed'} {count:,}" for name, count in report["other_events"].items())
     empty = ", ".join(f"{name} {count:,}" for name, count in articles["empty"].items() if count) or "none"
     rows = [["", *splits]]
     for key, label in _ROWS.items():
@@ -81,6 +84,7 @@ def format_inspection(report: dict[str, Any]) -> str:
             f"{report['name']} ({report['format']} format)",
             f"{articles['count']:,} articles in {articles['categories']:,} categories and "
             f"{articles['subcategories']:,} subcategories. Empty fields: {empty}.",
+            *([f"Events passed over: {passed_over}."] if passed_over else []),
             "",
             *("   ".join([label.ljust(first), *map(str.rjust, cells, others)]) for label, *cells in rows),
         ]
@@ -95,6 +99,7 @@ def _describe(log: Impressions) -> dict[str, Any]:
         "anonymous_impressions": int((log.users == UNKNOWN).sum()),
         "candidate_articles": int(log.candidates.holds(len(log.articles)).sum()),
         "clicks": None if clicks is None else int(clicks.sum()),
+        "late_clicks": _late_clicks(log),
         "one_class_impressions": None if clicks is None else int((clicks % log.candidates.lengths == 0).sum()),
         "first_time": str(log.times.min().astype("datetime64[s]")),
         "last_time": str(log.times.max().astype("datetime64[s]")),
@@ -107,6 +112,13 @@ def _describe(log: Impressions) -> dict[str, Any]:
         "unseen_readers": None,
         "unseen_articles": None,
     }
+
+
+def _late_clicks(log: Impressions) -> int | None:
+    if log.clicked is None or log.click_times is None:
+        return None
+    times = log.click_times[log.candidates.positions()]
+    return int(np.sum(log.labels.flat() & (times > np.repeat(log.times, log.candidates.lengths))))
 
 
 def _count(lists: Ragged, marked: np.ndarray) -> np.ndarray:

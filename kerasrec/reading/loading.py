@@ -20,10 +20,11 @@ from kerasrec.reading.caching import Splits, cached
 from kerasrec.reading.discovery import Log, find_logs
 from kerasrec.reading.download import RELEASES, download, known_zips
 from kerasrec.reading.ebnerd import read_ebnerd
-from kerasrec.reading.events import WHOLE, read_events
+from kerasrec.reading.events import read_events
 from kerasrec.reading.files import File, table_files
 from kerasrec.reading.mind import read_mind
 from kerasrec.reading.options import ReadOptions
+from kerasrec.reading.rows import WHOLE
 from kerasrec.reading.sources import Part
 from kerasrec.reading.times import recent
 

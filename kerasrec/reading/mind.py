@@ -13,6 +13,7 @@ from kerasrec.reading.indexing import ArticleIndex, check_candidates, index_read
 from kerasrec.reading.options import ReadOptions
 from kerasrec.reading.schemas import MIND_BEHAVIORS, shorten
 from kerasrec.reading.sources import read_blocks
+from kerasrec.reading.strays import refuse_strays
 from kerasrec.reading.table import TEXT, Table, factorize, list_lengths, lookup, strings
 from kerasrec.reading.times import parse_times
 
@@ -55,7 +56,7 @@ def read_mind(file: File, articles: Articles, options: ReadOptions) -> Impressio
     log = Impressions(
         articles,
         strings(pa.array(np.arange(1, len(table) + 1)).cast(TEXT) if numbered else table.text("impression_id")),
-        parse_times(table, "timestamp", options, mind=True),
+        refuse_strays(table, parse_times(table, "timestamp", options, mind=True)),
         *index_readers(table.text("user_id")),
         _histories(table, index),
         join_lists(shown),

@@ -24,6 +24,8 @@ class ReadOptions:
     columns: str = option(
         "", "Columns with unusual names, such as user_id=visitor,title=rubrik. FIELD= ignores a field."
     )
+    click_events: str = option("", "The events that are clicks, with commas between, in place of the usual names.")
+    view_events: str = option("", "The events that show an article in a list, in place of the usual names.")
     encoding: str = option("utf-8", "The encoding of text files, such as cp1252 or utf-16.")
     date_order: str = option("", "dmy or mdy, for dates such as 01/02/2024 where the file does not settle it.")
     timezone: str = option("", "The zone of times that name none, such as Europe/Oslo. Without it, UTC.")

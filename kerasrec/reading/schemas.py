@@ -169,7 +169,7 @@ EVENTS = Schema(
     {
         **_IMPRESSION,
         "article_id": _ARTICLE_ID,
-        "clicked": "click is_click is_clicked was_clicked label clicks event_type event action",
+        "clicked": "click is_click is_clicked was_clicked label clicks event_type event_name event action",
         "split": "",
         "date": "day",
     },
@@ -186,7 +186,9 @@ MIND_BEHAVIORS = Schema(
     headerless=_mind_behaviors,
 )
 EBNERD_BEHAVIORS = Schema(
-    {**_IMPRESSION, "article_ids_inview": "", "article_ids_clicked": ""},
+    {**_IMPRESSION, "article_ids_inview": "", "article_ids_clicked": "", "is_beyond_accuracy": ""},
     required=("impression_id", "user_id", "timestamp", "article_ids_inview"),
 )
-EBNERD_HISTORY = Schema({"user_id": "", "article_id_fixed": ""}, required=("user_id", "article_id_fixed"))
+EBNERD_HISTORY = Schema(
+    {"user_id": "", "article_id_fixed": "", "impression_time_fixed": ""}, required=("user_id", "article_id_fixed")
+)

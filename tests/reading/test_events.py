@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from kerasrec.errors import KerasrecError
-from kerasrec.reading import clicks, files
+from kerasrec.reading import files
 from kerasrec.reading.loading import load_dataset, read_articles
 
 ARTICLES = pd.DataFrame({"id": list("abcd"), "title": ["First", "Second", "Third", "Fourth"]})
@@ -106,7 +106,7 @@ def test_random_logs_read_back(tmp_path, monkeypatch, spelled, kind, seed):
             write(table, tables[name])
 
     log = load_dataset(**tables, dev_share=0, timezone="Europe/Oslo" if seed % 2 else "").train
-    in_time = sorted(rows, key=lambda row: row[2])
+    in_time = sorted(rows, key=lambda row: (row[2], str(row[0]), row[3]))
     assert list(log.articles.titles) == titles
     assert spelled(log) == [
         (
@@ -116,7 +116,7 @@ def test_random_logs_read_back(tmp_path, monkeypatch, spelled, kind, seed):
             " ".join(article for article, _ in items),
             "".join(str(int(click)) for _, click in items),
         )
-        for user, time, items in lists
+        for number, (user, time, items) in sorted(enumerate(lists), key=lambda x: (x[1][1], x[1][0], str(x[0])))
     ]
     windows = zip(spelled(log), log.histories.starts, log.histories.stops, strict=True)
     assert len({(row[0], start, stop) for row, start, stop in windows}) == len({(r[0], r[2]) for r in spelled(log)})
@@ -151,7 +151,6 @@ def test_click_rows_that_follow_their_views(spelled):
         ("u", "2024-03-13T09:00:00", "", "a b", "01"),
         ("u", "2024-03-13T09:01:00", "", "c", "0"),
         ("u", "2024-03-14T09:00:00", "b", "d", "0"),
-        (None, "2024-03-14T09:00:00", "", "a", "1"),
     ]
 
 
@@ -186,8 +185,7 @@ def test_clicks_only(inputs, spelled):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_drawn_negatives_were_live_and_unread(spelled, monkeypatch, seed):
-    monkeypatch.setattr(clicks, "_CHUNK", 32)
+def test_drawn_negatives_were_live_and_unread(spelled, seed):
     rng = np.random.default_rng(seed)
 
     def hours(count):
@@ -198,7 +196,7 @@ def test_drawn_negatives_were_live_and_unread(spelled, monkeypatch, seed):
     events = events.assign(item=rng.choice(articles.id, 150)).drop_duplicates()
     log = load_dataset(articles=articles, events=events, dev_share=0, live_hours=3, drawn_negatives=3).train
     activity = [*zip(articles.id, articles.published, strict=True), *zip(events.item, events.time, strict=True)]
-    rows, expected = list(events.itertuples(index=False)), []
+    rows, expected = list(events.sort_values(["time", "user", "item"]).itertuples(index=False)), []
     for user, time, item in rows:
         live = {article for article, when in activity if time - pd.Timedelta(hours=3) <= when < time}
         if pool := live - {article for who, when, article in rows if who == user and when <= time}:
