@@ -49,6 +49,7 @@ def read_ebnerd(file: File, history: File, articles: Articles, options: ReadOpti
         format="ebnerd",
         notes=tuple(f"{file}: {what}: {count:,}." for what, count in counts.items() if count),
         history_times=history_times,
+        attributes=table.attributes,
         made_up=made_up if made_up.any() else None,
     )
     return index.check(log, table.name)

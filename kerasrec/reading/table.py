@@ -57,7 +57,7 @@ class Table:
             parts = [block.columns.get(field) for block in blocks]
             if any(part is None or part.type != parts[0].type for part in parts):  # type: ignore[union-attr]
                 parts = [block.text(field) for block in blocks]
-            columns[field] = pa.chunked_array(parts)
+            columns[field] = pa.chunked_array([chunk for part in parts for chunk in getattr(part, "chunks", [part])])
         files = {file: n for n, file in enumerate(dict.fromkeys(file for block in blocks for file in block.files))}
         starts = [np.array([files[file] for file in block.files], np.int64) * _PER_FILE for block in blocks]
         lines = [start[b.lines // _PER_FILE] + b.lines % _PER_FILE for start, b in zip(starts, blocks, strict=True)]

@@ -247,7 +247,7 @@ class SignalState:
 
 def _first(log: Impressions) -> float:
     """The time of a log's first event."""
-    return float(micros(np.append(log.lone_clicks.times[:1], log.times.min()))[0])
+    return float(micros(np.append(log.lone_clicks.times[:1], log.times.min())).min())
 
 
 def _spelled(time: float) -> str:

@@ -54,6 +54,22 @@ def test_ebnerd(tmp_path, spelled, zipped):
     assert (articles.categories[0], articles.published[0].item()) == ("sport", datetime(2023, 5, 1))
 
 
+def test_ebnerd_history_times_made_up_rows_and_other_columns(tmp_path):
+    root = write_ebnerd(tmp_path / "ebnerd_testset", "test")
+    history, behaviors = root / "test/history.parquet", root / "test/behaviors.parquet"
+    days = list(pd.date_range("2023-01-01", periods=62))
+    pd.read_parquet(history).assign(impression_time_fixed=[days[:1], days]).to_parquet(history)
+    pd.read_parquet(behaviors).assign(is_beyond_accuracy=[True, False, False], read_time=5).to_parquet(behaviors)
+    log = load_dataset(root).test
+    assert log.history_times[log.histories.take(slice(1)).positions()].tolist() == [days[0], *days[2:]]  # 5 is unknown
+    assert (log.made_up.tolist(), log.take(slice(1, 3)).made_up.tolist()) == ([True, False, False], [False, False])
+    assert {name: column.to_pylist() for name, column in log.attributes.items()} == {"article_id": [3, 3, 3]}
+    times = [datetime(2023, 5, 2), datetime(2203, 5, 2), datetime(2023, 5, 2)]
+    pd.read_parquet(behaviors).assign(impression_time=times).to_parquet(behaviors)
+    with pytest.raises(KerasrecError, match="row 2: the time 2203-05-02T00:00:00 is far"):
+        load_dataset(root).split("test")
+
+
 def test_ebnerd_test_set_and_single_split(tmp_path):
     root = write_ebnerd(tmp_path / "ebnerd_demo", "train", "validation")
     packed = pack(write_ebnerd(tmp_path / "ebnerd_testset", "test"), tmp_path / "ebnerd_testset.zip", "ebnerd_testset/")

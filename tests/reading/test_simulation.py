@@ -59,3 +59,11 @@ def test_a_fingerprint_follows_content_and_not_layout(data):
     backwards = Ragged.from_rows(row[::-1] for row in rows)
     for change in ({"histories": backwards}, {"clicked": ~log.clicked}, {"users": log.users[::-1]}):
         assert replace(log, **change).fingerprint() != log.fingerprint()
+
+
+def test_histories_were_read_in_order_after_publication_and_before_the_log(data):
+    log = data.train
+    times = log.history_times[log.histories.positions()]
+    assert (log.articles.published[log.histories.flat()] <= times).all()
+    assert times.max() < log.times.min()
+    assert (np.diff(times.view(np.int64))[np.diff(log.histories.owners()) == 0] >= 0).all()

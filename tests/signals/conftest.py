@@ -39,7 +39,7 @@ def random_log(seed=0, count=120, articles=24, readers=5):
         candidates=candidates,
         clicked=rng.random(len(candidates.values)) < 0.3,
     )
-    return log.take(rng.permutation(count))
+    return replace(log.take(rng.permutation(count)), part_of=None)
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import pickle
+import re
 from dataclasses import replace
 from datetime import timedelta
 
@@ -8,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 from kerasrec.data.log import UNKNOWN
 from kerasrec.data.ragged import Ragged
+from kerasrec.data.simulation import simulate
 from kerasrec.errors import KerasrecError
 from kerasrec.signals import NAMES, SignalState
 
@@ -202,3 +204,48 @@ def test_only_the_latest_100_visits_of_a_reader_are_read(log):
     robot = replace(robot, times=robot.times + np.arange(150) * DELAY / 10, candidates=Ragged.from_rows([[0]] * 150))
     views = SignalState().replay(robot, clicks=False, names=["reader_views"])
     assert np.expm1(views.max()) == pytest.approx(100, abs=0.01)
+
+
+def test_an_overlapped_split_is_rebuilt_from_the_splits_before_it():
+    data = simulate(impressions=120, readers=10, articles=60, candidates=4)
+    state = after(data.train)
+    expected = state.replay(data.dev, clicks=True)
+    assert_array_equal(state.before(data.dev).replay(data.dev, clicks=True), expected)
+    assert state.before(data.train).until is None
+    with pytest.raises(KerasrecError, match="Give the rows from 2024-03-13"):
+        state.before(replace(data.dev, previous=None))
+
+
+def test_a_week_of_earlier_rows_is_enough_to_rebuild_from(log):
+    log = replace(log, times=log.times[0] + np.arange(len(log)) * np.timedelta64(6, "h"), part_of=None)
+    state, given = after(log), replace(log.take(slice(50, None)), part_of=None)
+    assert state.before(given.take(slice(28, None))).until == given.times[27]
+    with pytest.raises(KerasrecError, match="already hold"):
+        state.before(given.take(slice(27, None)))
+
+
+def test_catching_up_without_clicks_reads_no_new_label(log):
+    earlier, later = halves(log)
+    flipped = replace(log, clicked=~log.clicked, part_of=None)
+    states = [after(earlier).before(whole.take(slice(100, None)), clicks=False) for whole in (log, flipped)]
+    assert states[0].until > earlier.times.max()
+    assert_array_equal(*(state.read(later.take(slice(20, None))) for state in states))
+
+
+def test_a_file_that_does_not_say_when_its_events_began(log, tmp_path):
+    log = replace(log, times=log.times[0] + np.arange(len(log)) * DELAY, part_of=None)
+    arrays = saved(after(log), tmp_path)
+    header = re.sub(rb'"since": [^,]*,', b"", arrays["header"].tobytes())
+    np.savez(tmp_path / "signals.npz", **arrays | {"header": np.frombuffer(header, np.uint8)})
+    assert SignalState.load(tmp_path).before(log).until is None
+    with pytest.raises(KerasrecError, match="already hold"):
+        SignalState.load(tmp_path).before(replace(log.take(slice(60, None)), part_of=None))
+
+
+def test_made_up_impressions_are_scored_and_not_counted(log):
+    made_up = np.arange(len(log)) % 3 == 0
+    signals, theirs = replayed(replace(log, made_up=made_up)), made_up[log.candidates.owners()]
+    assert_array_equal(signals[~theirs], replayed(log.take(np.flatnonzero(~made_up))))
+    for row in np.flatnonzero(made_up)[::5]:
+        state = after(log.take(np.flatnonzero(~made_up[:row])))
+        assert_array_equal(signals[log.candidates.owners() == row], state.read(log.take(slice(row, row + 1))))
