@@ -1,5 +1,7 @@
 """absl flags made from dataclasses."""
 
+import logging
+import re
 import textwrap
 import typing
 from collections.abc import Callable, Sequence
@@ -19,6 +21,8 @@ _DEFINERS: dict[type, Callable[..., Any]] = {
     str: flags.DEFINE_string,
     tuple: flags.DEFINE_multi_string,
 }
+_LISTS = ("events", "articles", "columns", "click_events", "view_events")
+"""Repeating one of these adds to it. Typed ones replace a flag file's."""
 
 
 class Flags:
@@ -26,11 +30,15 @@ class Flags:
 
     def __init__(self, groups: Sequence[type]) -> None:
         self._groups, self._values = groups, flags.FlagValues()
+        self._typed, self._all = flags.FlagValues(), flags.FlagValues()  # these keep every value of a repeated flag
+        flags.DEFINE_multi_string("skipped_file", [], "A flag file.", flag_values=self._typed)
         for group in groups:
             for field in fields(group):
                 kinds = (field.type, typing.get_origin(field.type), *typing.get_args(field.type))
                 define = next(_DEFINERS[kind] for kind in kinds if kind in _DEFINERS)
                 define(field.name, field.default, field.metadata["help"], flag_values=self._values)
+                for values in (self._typed, self._all) if define is not flags.DEFINE_boolean else ():
+                    flags.DEFINE_multi_string(field.name, [], field.metadata["help"], flag_values=values)
 
     def parse(self, arguments: Sequence[str]) -> None:
         try:
@@ -39,6 +47,20 @@ class Flags:
             raise KerasrecError(f"{error}. --help lists the flags.") from error
         if stray:
             raise KerasrecError(f"{stray[0]!r} is not a flag. Write --name=value; --help lists the flags.")
+        self._all(["kerasrec", *arguments], known_only=True)
+        self._typed(["kerasrec", *(re.sub(r"^--?flagfile\b", "--skipped_file", word) for word in arguments)], True)
+        for name in self._all:
+            flag, values = self._values[name], self._typed[name].value or self._all[name].value
+            several = isinstance(flag, flags.MultiFlag)
+            if name in _LISTS and values:
+                flag.value = values if several else ",".join(values)
+            elif not several and len(typed := self.typed(name)) > 1:
+                message = "--%s is given more than once, as %s. The last one counts."
+                logging.getLogger("kerasrec").warning(message, name, " and ".join(typed))
+
+    def typed(self, name: str) -> list[str]:
+        """The distinct values that a flag has on the command line itself."""
+        return list(dict.fromkeys(self._typed[name].value or ()))
 
     def given(self, group: type) -> dict[str, Any]:
         """The values of those of the group's flags that were typed."""

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Setup:
     model: str = option("", "A .keras file or a preset.")
-    articles: str = option("", "The catalogue: MIND's news.tsv, or your own table of articles.")
+    articles: tuple[str, ...] = option((), "The catalogue: MIND's news.tsv, or your own articles. Repeatable.")
     shortlist: int = option(SHORTLIST, "How many articles cne_sue and live_ranker score exactly for one list.")
     clicks: bool = option(True, "live_ranker: use clicks. Give --noclicks if events will report views alone.")
 

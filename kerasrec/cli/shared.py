@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Source:
     data: str = option("", "A data set's root or one split, as a folder or a zip, or a name such as MINDsmall.")
-    articles: str = option("", "In place of --data, your own table of articles.")
-    events: str = option("", "In place of --data, your own table of events.")
+    articles: tuple[str, ...] = option((), "In place of --data, your articles: a file, a folder or a glob. Repeatable.")
+    events: tuple[str, ...] = option((), "In place of --data, your events: a file, a folder or a glob. Repeatable.")
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,10 @@ def open_data(flags: Flags, **options: Any) -> "Dataset":
     source = flags.read(Source)
     if bool(source.data) == bool(source.articles or source.events) or bool(source.articles) != bool(source.events):
         raise KerasrecError("Give either --data, or both --articles and --events.")
+    if len(paths := [data for data in flags.typed("data") if Path(data).expanduser().exists()]) > 1:
+        raise KerasrecError(
+            f"--data takes one data set, not {' and '.join(paths)}. To read several logs as one, repeat --events."
+        )
     tables = {"articles": source.articles, "events": source.events} if source.events else {}
     return load_dataset(source.data or None, **tables, **flags.given(ReadOptions) | options)
 

@@ -53,7 +53,9 @@ def _find_table(lines: Lines, selection: Selection) -> tuple[str, list[str], Pla
     above: list[tuple[int, list[str]]] = []
     while lines.count < LINES_ABOVE and (line := lines.read()):
         readings = {separator: _cells(line, separator) for separator in SEPARATORS}
-        for separator, cells in sorted(readings.items(), key=lambda reading: -len(selection.find(reading[1]))):
+        for separator, cells in sorted(
+            readings.items(), key=lambda pair: (-len(selection.find(pair[1])), -len(pair[1]))
+        ):
             named = all(_is_title(earlier) for _, earlier in above) and selection.schema.headerless(cells)
             if named and len(selection.find(cells)) < 2:
                 header = [next((name for name in named if named[name] == place), "") for place in range(len(cells))]

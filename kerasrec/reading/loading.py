@@ -61,7 +61,7 @@ def load_dataset(
     if source is None and articles is not None and events is not None:
         catalogue = _parts(articles)
         log = _parts(events, without=catalogue)
-        name = Path(events).name if isinstance(events, str | PathLike) else "events"
+        name = log[0].name if len(log) == 1 and isinstance(log[0], File) else "events"
         return _own_logs(name, {WHOLE: log}, [catalogue], settings, single=True)
     if not source or articles is not None or events is not None:
         raise KerasrecError("Give either a data set's path or name, or both `articles` and `events`.")
@@ -103,7 +103,7 @@ def _benchmark(name: str, logs: Mapping[str, Callable[[], Log]], options: ReadOp
         log, articles = logs[split](), catalogue(split)
         [file] = log.events
         parse = partial(read_mind, file) if log.history is None else partial(read_ebnerd, file, log.history)
-        whole = _finish(cached(log.files, options, articles, lambda: {WHOLE: parse(articles, options)}))[WHOLE]
+        whole = _finish(cached({split: log.files}, options, articles, lambda: {WHOLE: parse(articles, options)}))[WHOLE]
         return whole.take(recent(whole, options, str(file)))
 
     readers = {split: partial(read, split) for split in logs}
@@ -120,9 +120,9 @@ def _own_logs(
     """Events tables, which are read at once: their splits depend on each other and on their contents."""
     articles = union([read_catalogue(source, options) for source in catalogues])
     read = partial(read_events, events, articles, options)
-    sources = [part for table in (*events.values(), *catalogues) for part in table]
-    on_disk = all(isinstance(source, File) for source in sources)
-    splits = _finish(cached(sources, options, articles, read) if on_disk else read())
+    tables: dict[str, Any] = {**events, **{f"articles {number}": table for number, table in enumerate(catalogues)}}
+    on_disk = all(isinstance(part, File) for table in tables.values() for part in table)
+    splits = _finish(cached(tables, options, articles, read) if on_disk else read())
     readers = {split or "train": partial(splits.__getitem__, split) for split in splits}
     return Dataset(name, readers, lambda: articles, single and len(splits) == 1)
 

@@ -61,6 +61,7 @@ def read_mind(file: File, articles: Articles, options: ReadOptions) -> Impressio
         _histories(table, index),
         join_lists(shown),
         np.concatenate(labels) if labelled else None,
+        attributes=table.attributes,
     )
     return index.check(log if numbered else _without_repeats(log, table), table.name)
 
