@@ -1,9 +1,11 @@
 """Times the readers on simulated files, beside the iterator of `recommenders` if its Python is given.
 
     python tools/benchmark_reading.py --folder=/tmp/simulated --peer=PEER_VENV/bin/python
+    python tools/benchmark_reading.py --g1=G1_FOLDER
 
 The files are written on the first run and kept. Each measurement has a process of its own, so that its peak memory is
-its own, and excludes the time that imports take.
+its own, and excludes the time that imports take. With `--g1`, the whole `kerasrec inspect` command, imports included,
+is timed on a quarter, a half and all of that log's hourly files, beside pyarrow's parsing of the same files.
 """
 
 import json
@@ -21,7 +23,9 @@ from absl import app, flags
 from kerasrec.data.simulation import simulate
 from kerasrec.data.writing import write_events, write_mind
 
-FOLDER = flags.DEFINE_string("folder", None, "Where the simulated files are kept.", required=True)
+FOLDER = flags.DEFINE_string("folder", None, "Where the simulated files are kept.")
+G1 = flags.DEFINE_string("g1", None, "A folder with articles.csv and clicks/, as Globo.com's log has.")
+flags.mark_flags_as_mutual_exclusive([FOLDER, G1], required=True)
 PEER = flags.DEFINE_string("peer", None, "A Python that has recommenders 1.2.1.")
 SIZES = flags.DEFINE_list("sizes", ["large"], "MIND files to time: large, tenth, or both.")
 EVENT_ROWS = flags.DEFINE_list("event_rows", ["1000000", "10000000"], "About how many rows each events table has.")
@@ -38,6 +42,12 @@ print(json.dumps([time.perf_counter() - wall, time.process_time() - cpu, peak / 
 """
 OURS = MEASURE.format(
     setup="import pandas\nfrom kerasrec.reading.loading import load_dataset", work="load_dataset(folder).train"
+)
+INSPECT = MEASURE.format(
+    setup="", work='from kerasrec.cli.main import main\nassert not main(["inspect", "--data", folder])'
+)
+PARSE = MEASURE.format(
+    setup="import glob, pyarrow.csv", work='tables = list(map(pyarrow.csv.read_csv, glob.glob(folder + "/clicks/*")))'
 )
 THEIRS = MEASURE.format(
     setup="""
@@ -77,7 +87,26 @@ def measure(label: str, python: str, script: str, folder: Path) -> np.ndarray:
     return np.array([wall, cpu])
 
 
+def inspect_g1(root: Path) -> None:
+    """Each run has an empty cache."""
+    hours = sorted((root / "clicks").glob("*.csv"))
+    for share in (0.25, 0.5, 1.0):
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["KERASREC_CACHE"], folder = f"{scratch}/cache", Path(scratch, "g1")
+            (folder / "clicks").mkdir(parents=True)
+            files = hours[: round(share * len(hours))]
+            for file in (*root.glob("articles*.csv"), *files):
+                (folder / file.relative_to(root)).symlink_to(file.resolve())
+            label = f"G1, {sum(file.stat().st_size for file in files) / 1e6:.0f} MB"
+            parse, _ = measure(f"{label}: pyarrow", sys.executable, PARSE, folder)
+            ours, _ = measure(f"{label}: inspect", sys.executable, INSPECT, folder)
+    print(f"inspect took {ours:.1f} s. Twice pyarrow's time plus 5 s is {2 * parse + 5:.1f} s.")
+
+
 def main(_: list[str]) -> None:
+    if G1.value:
+        inspect_g1(Path(G1.value))
+        return
     root = Path(FOLDER.value)
     with tempfile.TemporaryDirectory() as cache:
         os.environ["KERASREC_CACHE"] = cache

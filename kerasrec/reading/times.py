@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -18,14 +17,13 @@ NAT = np.datetime64("NaT", "us")
 SECOND = 10**6
 _MISSING = pa.array(["", "na", "n/a", "nan", "nat", "null", "none", r"\n"])
 _PARTS = (
-    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(?P<date>\d{8}|\w+[-/., ]+\w+[-/., ]+\d+)(?:t|,? +|$|)(?P<clock>\d.*)?$"
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>\d{8}|\w+[-/., ]+\w+[-/., ]+\d+)(?:(?:t|,? +|)"
+    r"(?P<clock>\d\d?[:.]\d\d(?:[:.]\d\d)?|\d{6})(?:[.,](?P<micro>\d{1,6})\d*)?\pZ?(?:(?P<half>[ap])\.?m\.?)? ?"
+    r"(?P<zone>z|utc|gmt)?(?P<offset>[+-][\d:]+)?)?$"
 )
 _DATES = ["%Y %m %d", "%Y%m%d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y"]
 _OPEN_DATES = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"]}
-_CLOCKS = [
-    f"{hour}:%M{seconds}{half}" for seconds, (hour, half) in product([":%S", "", ":%S:%f"], [("%H", ""), ("%I", "%p")])
-] + ["%H%M%S", "%H%M%S:%f"]
+_CLOCKS = ["%H:%M:%S", "%I:%M:%S%p", "%H:%M", "%I:%M%p", "%H%M%S"]
 _Refuse = Callable[[np.ndarray, str], None]
 
 
@@ -115,7 +113,7 @@ def _from_unix(numbers: np.ndarray) -> np.ndarray:
 
 def _parse(texts: pa.Array, order: str, mind: bool, refuse: _Refuse) -> tuple[np.ndarray, np.ndarray]:
     """The times, and whether each names its zone."""
-    if (whole := _at_once(texts)) is not None:
+    if (whole := _at_once(pc.replace_substring(texts, " UTC", "Z"))) is not None:  # as BigQuery writes times
         return whole[0], np.full(len(texts), whole[1])
     numeric = _matches(texts, r"^\d+(\.\d+)?([eE]\+?\d+)?$")
     if numeric.mean() <= 0.5 or _matches(texts, r"^(19|20)\d{6}(\d{6})?$").all():
@@ -130,7 +128,7 @@ def _parse(texts: pa.Array, order: str, mind: bool, refuse: _Refuse) -> tuple[np
 
 
 def _from_words(texts: pa.Array, order: str, mind: bool, refuse: _Refuse) -> tuple[np.ndarray, np.ndarray]:
-    """Dates and times of day are parsed apart, because a log has few distinct ones of each."""
+    """pandas parses dates, times of day and offsets apart, because a log has few distinct ones of each."""
     parts = pc.extract_regex(pc.utf8_lower(texts), _PARTS)
     refuse(np.array(parts.is_null()), "is not a time. Write it as 2024-03-13 09:05:58, with an offset if it has one.")
     days, written = factorize(parts.field("date"))
@@ -141,7 +139,7 @@ def _from_words(texts: pa.Array, order: str, mind: bool, refuse: _Refuse) -> tup
         refuse(_matches(written, r"^\d\d?-\d+-\d\d$")[days], "may start with its year. Write all four digits.")
         if (fits["dmy"] & ~fits["mdy"]).any():
             order = "dmy"
-        elif (fits["mdy"] & ~fits["dmy"]).any() or (mind and _matches(parts.field("clock"), "[ap]m").all()):
+        elif (fits["mdy"] & ~fits["dmy"]).any() or (mind and _matches(parts.field("half"), ".").all()):
             order = "mdy"
         else:  # dates with dots put the day first wherever they are used
             order, unsettled = "dmy", fits["dmy"] & (either["dmy"] != either["mdy"]) & ~_matches(written, r"\.")
@@ -149,13 +147,18 @@ def _from_words(texts: pa.Array, order: str, mind: bool, refuse: _Refuse) -> tup
     misfits = (fits["dmy"] | fits["mdy"]) & ~fits[order]
     refuse(misfits[days], f"is no date with the {'month' if order == 'mdy' else 'day'} first (see --date_order).")
 
-    moments, clocks = factorize(parts.field("clock"))
-    tidy = {r"\pZ": "", r"([ap])\.?m\.?": r"\1m", "[.,]": ":", "^$": "0:00", "(utc|gmt|z)$": "+00", "utc|gmt": ""}
-    clocks = _rewritten(clocks, tidy | {r"([+-])(\d)(:|$)": r"\10\2\3", r"([+-]\d\d)$": r"\100"})
-    since_midnight = _strptime(clocks, [*_CLOCKS, *(f"{form}%z" for form in _CLOCKS)]) - np.datetime64("1900-01-01")
-    times = np.where(fits[order], either[order], dates)[days] + since_midnight[moments]
+    clocks = pc.binary_join_element_wise(parts.field("clock"), parts.field("half"), pa.scalar("", TEXT))
+    times = np.where(fits[order], either[order], dates)[days]
+    times += _since_midnight(clocks, {r"\.": ":", "([ap])": r"\1m", "^$": "0:00"}, _CLOCKS)
+    times += _since_midnight(parts.field("offset"), {"^$": "Z", r"^(.)(\d(:|$))": r"\10\2", "^(...)$": r"\100"}, ["%z"])
     refuse(np.isnat(times), "is not a possible time.")
-    return times, _matches(clocks, "[+-]")[moments]
+    times += np.array(pc.utf8_rpad(parts.field("micro"), 6, "0").cast(pa.int64())).astype("timedelta64[us]")
+    return times, _matches(parts.field("zone"), ".") | _matches(parts.field("offset"), ".")
+
+
+def _since_midnight(texts: pa.Array, rules: dict[str, str], formats: list[str]) -> np.ndarray:
+    codes, distinct = factorize(texts)
+    return (_strptime(_rewritten(distinct, rules), formats) - np.datetime64("1900-01-01"))[codes]
 
 
 def _strptime(texts: pa.Array, formats: list[str]) -> np.ndarray:
