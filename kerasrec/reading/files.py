@@ -92,7 +92,7 @@ def check_unpacked(file: File, size: int, packed: float) -> None:
     """Refuses a file of which `packed` bytes unpack to `size`, if that is more than real data does."""
     if size > MAX_UNPACKED:
         raise KerasrecError(f"{file} unpacks to {size:,} bytes or more, and the limit is {MAX_UNPACKED:,}.")
-    if size > 2**23 + MAX_PACKING * packed:
+    if size > 2**20 + MAX_PACKING * packed:
         raise KerasrecError(
             f"{file} unpacks to over {MAX_PACKING} times its size, which is the limit. If it really is a table, "
             "give it as uncompressed CSV."
@@ -190,5 +190,8 @@ class Lines:
             start = end + 1
         if text and not text.endswith("\n"):
             text += "\n"
-        self.count += text.count("\n")
+        count = text.count("\n")
+        if count > max(2**21, len(text) // 4):  # a spreadsheet's unused rows are fewer
+            raise KerasrecError(f"{self.name}: millions of empty lines follow line {self.count}. Remove them.")
+        self.count += count
         return text.replace("\ufeff", "")  # files joined end to end hold a byte-order mark at each seam

@@ -14,7 +14,7 @@ MAX_CANDIDATES = 10_000
 MAX_UNPACKED = 64 * 2**30
 """The size of a compressed file once unpacked."""
 MAX_PACKING = 250
-"""How many times its own size a compressed file may unpack to, beyond its first 8 MiB. Real logs stay far below."""
+"""How many times its own size a compressed file may unpack to, beyond its first MiB. Real logs stay far below."""
 
 
 @dataclass(frozen=True)

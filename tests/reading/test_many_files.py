@@ -183,6 +183,12 @@ def test_files_that_unpack_beyond_reason(inputs, tmp_path, name):
     elif name.endswith(".gz"):
         path.write_bytes(gzip.compress(newlines) * 100)
     else:
-        pd.DataFrame({"user_id": np.zeros(3_000_000, bool)}).to_parquet(path)
+        pd.DataFrame({"user_id": np.zeros(1_000_000, bool)}).to_parquet(path)
     with pytest.raises(KerasrecError, match="unpacks to over 250 times its size"):
         load_dataset(articles=inputs / "own_logs/clean/articles.csv", events=path)
+
+
+def test_millions_of_empty_lines(tmp_path):
+    (tmp_path / "a.csv").write_text("id,title\n" + "\n" * 3_000_000)
+    with pytest.raises(KerasrecError, match="millions of empty lines follow line 1"):
+        read_articles(tmp_path / "a.csv")
