@@ -104,8 +104,8 @@ def inspect_g1(root: Path) -> None:
 
 
 def main(_: list[str]) -> None:
-    if G1.value:
-        inspect_g1(Path(G1.value))
+    if not FOLDER.value:
+        inspect_g1(Path(str(G1.value)))
         return
     root = Path(FOLDER.value)
     with tempfile.TemporaryDirectory() as cache:

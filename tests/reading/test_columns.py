@@ -117,7 +117,7 @@ def test_other_columns_of_events_survive_the_cache(tmp_path, monkeypatch):
     monkeypatch.setattr(caching, "SMALLEST", 0)
     for run in range(3):
         if run == 2:
-            monkeypatch.setattr(loading, "read_events", None)
+            monkeypatch.setattr(loading, "read_events", lambda *_: pytest.fail("The log was parsed again."))
         data = load_dataset(tmp_path, dev_share=0.5)
         assert [log.attributes["device"].to_pylist() for log in (data.train, data.dev, data.dev.whole)] == [
             [1],

@@ -40,8 +40,14 @@ def write(table, path):
 
 
 @pytest.mark.parametrize("folder", ["daily_files", "spark_parts", "spark_parts/events.parquet"])
-def test_same_as_one_file(inputs, clean, folder):
-    assert fingerprints(load_dataset(inputs / "own_logs" / folder)) == clean
+def test_same_as_one_file(inputs, spelled, folder):
+    def lists(name):
+        """Spark deals a list's rows out among its parts, so their order is lost."""
+        data = load_dataset(inputs / "own_logs" / name)
+        logs = map(spelled, (data.train, data.dev))
+        return [[(*row[:3], dict(zip(row[3].split(), row[4], strict=True))) for row in log] for log in logs]
+
+    assert lists(folder) == lists("clean")
 
 
 def test_no_titles(inputs, spelled):
@@ -100,7 +106,9 @@ def test_globs_lists_and_zips(inputs, tmp_path, clean):
         daily / "*.csv",
         [daily / "events*", days[0]],
         [days[0], pd.read_csv(days[1]), str(days[2])],
-        shutil.make_archive(tmp_path / "days", "zip", daily.parent / "spark_parts", "events.parquet"),
+        shutil.make_archive(
+            tmp_path / "days", "zip", shutil.copytree(daily, tmp_path / "days", ignore=lambda *_: ["articles.csv"])
+        ),
     ):
         assert fingerprints(load_dataset(articles=daily / "articles.csv", events=events)) == clean
     assert fingerprints(load_dataset(articles=[catalogue[:5], catalogue[5:]], events=days)) == clean
