@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from kerasrec.serving.forgetting import forget as forget
     from kerasrec.serving.recommender import Recommender as Recommender
     from kerasrec.training.feeding import batches as batches
+    from kerasrec.training.job import train as train
     from kerasrec.training.warm_start import warm_start as warm_start
     from kerasrec.zoo.loading import load as load
 
@@ -44,6 +45,7 @@ _HOMES = {
     "read_articles": "reading.loading",
     "score": "evaluation.scoring",
     "simulate": "data.simulation",
+    "train": "training.job",
     "warm_start": "training.warm_start",
 }
 __all__ = list(_HOMES)

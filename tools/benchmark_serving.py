@@ -24,7 +24,7 @@ import numpy as np
 
 import kerasrec
 from kerasrec.cli.flags import Flags
-from kerasrec.cli.shared import Engine, as_json, require, start_backend
+from kerasrec.cli.shared import Backend, as_json, require, start_backend
 from kerasrec.data.log import Articles, Impressions
 from kerasrec.data.ragged import Ragged
 from kerasrec.serving.rules import SHORTLIST
@@ -158,12 +158,12 @@ def recall(model: Any, log: Impressions, options: Options) -> dict[str, Any]:
 
 
 def main() -> None:
-    flags = Flags((Options, Engine))
+    flags = Flags((Options, Backend))
     flags.parse(sys.argv[1:])
     options = flags.read(Options)
     require(options.model, "model")
     log = (kerasrec.load_dataset(options.data) if options.data else kerasrec.simulate()).split("dev")
-    start_backend(flags.read(Engine))
+    start_backend(flags.read(Backend))
     model = kerasrec.load(options.model)
     results: dict[str, Any] = {"model": model.name, "data": options.data or "simulated"}
     if options.readers:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import kerasrec
 from kerasrec.cli.flags import Flags
-from kerasrec.cli.shared import Engine, Format, Source, as_json, open_data, require, start_backend
+from kerasrec.cli.shared import Backend, Format, Source, as_json, open_data, require, start_backend
 from kerasrec.errors import KerasrecError
 from kerasrec.reading.options import ReadOptions
 from kerasrec.settings import option
@@ -17,7 +17,7 @@ class Options:
     output: str = option("", "A folder for metrics.json and report.html.")
 
 
-OPTIONS = (Options, Source, Format, Engine, ReadOptions)
+OPTIONS = (Options, Source, Format, Backend, ReadOptions)
 
 
 def run(flags: Flags) -> str:
@@ -27,13 +27,13 @@ def run(flags: Flags) -> str:
     impressions = data.split(options.split)
     if impressions.clicked is None:
         raise KerasrecError(f"{data.name} has no labels, so it cannot be evaluated. `kerasrec predict` ranks it.")
-    start_backend(flags.read(Engine))
-    from kerasrec.cli.reporting import report_on, scored, with_overlaps
+    start_backend(flags.read(Backend))
     from kerasrec.report import format_table
+    from kerasrec.training.reporting import report_on, scored, with_overlaps
 
     earlier = None if data.train is impressions else data.train
     models = {name: kerasrec.load(name) for name in options.model}
     entries = [entry for name in options.model for entry in scored(name, models[name], impressions)]
-    impressions = with_overlaps(impressions, models)
+    impressions = with_overlaps(impressions, {name: model.seen_until for name, model in models.items()})
     report = report_on(entries, impressions, earlier, data.name, None if data.single else options.split, options.output)
     return (as_json if flags.read(Format).json else format_table)(report)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kerasrec.cli.flags import Flags
-from kerasrec.cli.shared import Engine, require, start_backend
+from kerasrec.cli.shared import Backend, require, start_backend
 from kerasrec.settings import option
 
 
@@ -14,14 +14,14 @@ class Options:
     store: str = option("", "A server's store.")
 
 
-OPTIONS = (Options, Engine)
+OPTIONS = (Options, Backend)
 
 
 def run(flags: Flags) -> str:
     options = flags.read(Options)
     require(options.user, "user")
     require(options.model or options.store, "model or --store")
-    start_backend(flags.read(Engine))
+    start_backend(flags.read(Backend))
     from kerasrec.serving.forgetting import forget
 
     places = " or ".join(filter(None, (options.model, options.store)))

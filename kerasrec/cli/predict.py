@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import kerasrec
 from kerasrec.cli.flags import Flags
-from kerasrec.cli.shared import Engine, Source, open_data, require, start_backend
+from kerasrec.cli.shared import Backend, Source, open_data, require, start_backend
 from kerasrec.errors import KerasrecError
 from kerasrec.reading.options import ReadOptions
 from kerasrec.settings import option
@@ -21,7 +21,7 @@ class Options:
     )
 
 
-OPTIONS = (Options, Source, Engine, ReadOptions)
+OPTIONS = (Options, Source, Backend, ReadOptions)
 
 
 def run(flags: Flags) -> None:
@@ -30,7 +30,7 @@ def run(flags: Flags) -> None:
     if not options.output.lower().endswith(".zip"):
         raise KerasrecError(f"--output must name a .zip file, not {options.output}.")
     impressions = open_data(flags).split(options.split)
-    start_backend(flags.read(Engine))
+    start_backend(flags.read(Backend))
     from kerasrec.evaluation.scoring import MODES
 
     model = kerasrec.load(options.model)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import kerasrec
 from kerasrec.cli.flags import Flags
-from kerasrec.cli.shared import Engine, Format, as_json, require, start_backend
+from kerasrec.cli.shared import Backend, Format, as_json, require, start_backend
 from kerasrec.errors import KerasrecError
 from kerasrec.reading.options import ReadOptions
 from kerasrec.serving.messages import Recommendation, as_time
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Setup:
+class RecommenderOptions:
     model: str = option("", "A .keras file or a preset.")
     articles: tuple[str, ...] = option((), "The catalogue: MIND's news.tsv, or your own articles. Repeatable.")
     shortlist: int = option(SHORTLIST, "How many articles cne_sue and live_ranker score exactly for one list.")
@@ -36,19 +36,19 @@ class Options(Checked):
     time: str = option("", "When the list is shown, such as 2024-03-13T09:05Z. The default is now.")
 
 
-OPTIONS = (Setup, Options, Rules, Format, Engine, ReadOptions)
+OPTIONS = (RecommenderOptions, Options, Rules, Format, Backend, ReadOptions)
 
 
 def read_catalogue(flags: Flags) -> "Articles":
-    setup = flags.read(Setup)
-    require(setup.model, "model")
-    require(setup.articles, "articles")
-    return kerasrec.read_articles(setup.articles, **flags.given(ReadOptions))
+    options = flags.read(RecommenderOptions)
+    require(options.model, "model")
+    require(options.articles, "articles")
+    return kerasrec.read_articles(options.articles, **flags.given(ReadOptions))
 
 
 def open_recommender(flags: Flags, articles: "Articles") -> "Recommender":
-    start_backend(flags.read(Engine))
-    return kerasrec.Recommender(**{**flags.given(Setup), "articles": articles})
+    start_backend(flags.read(Backend))
+    return kerasrec.Recommender(**{**flags.given(RecommenderOptions), "articles": articles})
 
 
 def run(flags: Flags) -> str:

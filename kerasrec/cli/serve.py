@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kerasrec.cli.flags import Flags
-from kerasrec.cli.recommend import Setup, open_recommender, read_catalogue
-from kerasrec.cli.shared import Engine
+from kerasrec.cli.recommend import RecommenderOptions, open_recommender, read_catalogue
+from kerasrec.cli.shared import Backend
 from kerasrec.errors import KerasrecError
 from kerasrec.reading.options import ReadOptions
 from kerasrec.settings import Checked, option
@@ -22,7 +22,7 @@ class Options(Checked):
     store: str = option("kerasrec.sqlite", "The file that keeps posted articles and events.")
 
 
-OPTIONS = (Setup, Options, Engine, ReadOptions)
+OPTIONS = (RecommenderOptions, Options, Backend, ReadOptions)
 
 
 def run(flags: Flags) -> None:

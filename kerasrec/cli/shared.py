@@ -9,11 +9,11 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from kerasrec import backend
-from kerasrec.cli import own_code
 from kerasrec.cli.flags import Flags
 from kerasrec.errors import KerasrecError
 from kerasrec.reading.options import ReadOptions
 from kerasrec.settings import option
+from kerasrec.training import own_code
 
 if TYPE_CHECKING:
     from kerasrec.data.dataset import Dataset
@@ -32,7 +32,7 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Engine(Code):
+class Backend(Code):
     backend: str = option("", "jax, tensorflow or torch. The default is KERAS_BACKEND, or else the fastest installed.")
 
 
@@ -55,21 +55,28 @@ def open_data(flags: Flags, **options: Any) -> "Dataset":
     return load_dataset(source.data or None, **tables, **flags.given(ReadOptions) | options)
 
 
-def start_backend(engine: Engine, *modules: str) -> ModuleType | None:
+def start_backend(options: Backend, *modules: str) -> ModuleType | None:
     """Imports Keras on the chosen backend and `modules` quietly, and then any `--code`, which it returns."""
-    backend.select(engine.backend)
+    backend.select(options.backend)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     for module in "keras", *modules:
         backend.import_quietly(module)
     logging.getLogger("tensorflow").setLevel(logging.ERROR)  # it takes a second model's first calls for retracing
     backend.prepare()
     backend.reuse_compiled_code()
-    return own_code.run(engine.code) if engine.code else None
+    return own_code.run(options.code) if options.code else None
 
 
 def require(value: Any, flag: str) -> None:
     if not value:
         raise KerasrecError(f"--{flag} is required.")
+
+
+def numbers(text: str, flag: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(part) for part in text.split(",")) if text else ()
+    except ValueError:
+        raise KerasrecError(f"--{flag} takes whole numbers with commas between, not {text!r}.") from None
 
 
 def as_json(document: Any) -> str:

@@ -1,4 +1,4 @@
-"""Data-parallel training on each backend's own engine. Importing this package imports no framework."""
+"""Data-parallel training on each backend's own strategy. Importing this package imports no framework."""
 
 import os
 from dataclasses import dataclass
@@ -36,12 +36,11 @@ class Cluster(Checked):
 
     def join(self) -> "Replicas":
         """Waits for the other processes, if there are any."""
-        from kerasrec.distribution.engines import JaxReplicas, TensorFlowReplicas, TorchReplicas
         from kerasrec.distribution.replicas import Replicas
+        from kerasrec.distribution.strategies import JaxReplicas, TensorFlowReplicas, TorchReplicas
 
         name, launched = backend.current(), int(os.environ.get("WORLD_SIZE", 1)) > 1 and "LOCAL_RANK" in os.environ
         self._check(name, launched)
-        backend.prepare()
         if launched:
             return TorchReplicas()
         if self.coordinator:
@@ -49,8 +48,8 @@ class Cluster(Checked):
             return JaxReplicas()
         if self.distribute is False or name == "torch":
             return Replicas()
-        engine = JaxReplicas if name == "jax" else TensorFlowReplicas
-        return engine() if len(engine.devices(cpus=bool(self.distribute))) > 1 else Replicas()
+        strategy = JaxReplicas if name == "jax" else TensorFlowReplicas
+        return strategy() if len(strategy.devices(cpus=bool(self.distribute))) > 1 else Replicas()
 
     def _check(self, name: str, launched: bool) -> None:
         if self.distribute is False and (launched or self.coordinator):

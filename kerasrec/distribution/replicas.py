@@ -1,4 +1,4 @@
-"""What all the engines share.
+"""What all the strategies share.
 
 The caller's model stays an ordinary one on one device, where it is validated and saved. Only the training steps run on
 a distributed *twin*, whose state is copied from the model before each epoch and back after it.
@@ -6,7 +6,6 @@ a distributed *twin*, whose state is copied from the model before each epoch and
 
 import atexit
 import os
-import random
 import re
 import sys
 from collections.abc import Sequence
@@ -78,11 +77,10 @@ class Replicas:
         self.share_weights(model)
         training_state(model)  # built outside the scope, so that it stays on one device
         with self._scope():
-            twin = _twin_of(model)
-            self._connect(twin)
+            twin = self._twin(model)
         self._relay = _Relay(self, model, callbacks)
         try:
-            self._fit(twin, dataset, callbacks=[self._relay], **options)
+            self._fit(twin, dataset, callbacks=[self._relay], **{"shuffle": False, **options})
         finally:
             self._relay = None
         return model.history
@@ -125,8 +123,9 @@ class Replicas:
         """Variables that are made in it are replicated."""
         return nullcontext()
 
-    def _connect(self, twin: keras.Model) -> None:
-        """Makes the twin's step that of one device on all the replicas' packs."""
+    def _twin(self, model: keras.Model) -> keras.Model:
+        """A compiled copy whose step is that of one device on all the replicas' packs."""
+        raise NotImplementedError
 
     def _fit(self, twin: keras.Model, dataset: Any, **options: Any) -> None:
         twin.fit(dataset, **options)
@@ -138,21 +137,15 @@ class Replicas:
 class Stopped(SystemExit):
     """All processes have agreed to stop, after a signal to one of them."""
 
+    def __init__(self, signal: int) -> None:
+        super().__init__(128 + signal)
+        self.signal = signal
+
 
 def _exit_now() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(1)
-
-
-def _twin_of(model: keras.Model) -> keras.Model:
-    state = random.getstate()
-    random.seed(0)  # Keras draws its initializers' seeds here, and JAX wants the same start in every process
-    twin = type(model).from_config(model.get_config())
-    random.setstate(state)
-    twin.compile(type(model.optimizer).from_config(model.optimizer.get_config()), model.loss)
-    training_state(twin)
-    return twin
 
 
 class _Relay(keras.callbacks.Callback):

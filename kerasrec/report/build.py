@@ -14,7 +14,7 @@ from kerasrec.report.bootstrap import RESAMPLES, Bootstrap, Estimate, estimate
 from kerasrec.report.scored import Scored
 from kerasrec.report.slices import slices
 from kerasrec.report.variety import variety
-from kerasrec.report.wording import verdict
+from kerasrec.report.wording import added, verdict
 from kerasrec.signals.baselines import category_affinity, popularity
 
 SIMULATED = "This data is simulated. The figures show that the software works, not how it would do with real readers."
@@ -62,13 +62,16 @@ def build_report(
     def difference(first: Scored, second: Scored) -> dict[str, Estimate]:
         return {metric: estimate(means[first.label][metric] - means[second.label][metric]) for metric in METRICS}
 
-    leader, best = (max(group, key=lambda ranker: means[ranker.label]["auc"][0]) for group in (models, baselines))
+    trained = [model for model in models if not model.is_start]
+    leader, best = (max(group, key=lambda ranker: means[ranker.label]["auc"][0]) for group in (trained, baselines))
     subject = leader.name + (f" with {leader.mode}" if leader.mode else "")
-    subject += f", the best of the {len(models)} compared," if len(models) > 1 else ""
+    subject += f", the best of the {len(trained)} compared," if len(trained) > 1 else ""
     varieties = variety(impressions, [checked_scores(ranker.scores, labels) for ranker in rankers], k, seed)
+    start = next((model for model in models if model.is_start and model.mode == leader.mode), None)
+    conclusion = verdict(subject, {other.name: difference(leader, other)["auc"] for other in baselines}, best.name)
     return {
         **headline,
-        "verdict": verdict(subject, {other.name: difference(leader, other)["auc"] for other in baselines}, best.name),
+        "verdict": conclusion + (f" {added(difference(leader, start)['auc'], models[0].best_epoch)}" if start else ""),
         "dataset": {"name": name, "split": split, "readers": bootstrap.readers, **_describe(impressions)},
         "notes": _notes(impressions),
         "best_baseline": best.label,

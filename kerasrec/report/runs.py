@@ -13,7 +13,7 @@ from kerasrec.evaluation.metrics import METRICS
 from kerasrec.report.wording import ABSENT, HEADINGS, points
 
 _INCIDENTAL = {
-    *("seed", "best_epoch", "given", "versions", "devices", "processes"),
+    *("seed", "seeds", "run_fingerprint", "best_epoch", "given", "versions", "devices", "processes"),
     *("data", "articles", "events", "init", "code"),  # paths, whose contents have fingerprints
     *("output", "overwrite", "restart", "checkpoint_minutes", "tensorboard", "json"),
     *("distribute", "coordinator", "process_id"),

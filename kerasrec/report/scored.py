@@ -19,6 +19,8 @@ class Scored:
     """Keras's `History.history`: `loss`, `val_auc` and so on, with a value per epoch."""
     best_epoch: int | None = None
     """The epoch whose weights were kept, counted from 1."""
+    is_start: bool = False
+    """It is the first model before it was trained on the clicks, so the verdict is not about it."""
 
     @property
     def label(self) -> str:

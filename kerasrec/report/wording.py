@@ -49,5 +49,13 @@ def verdict(subject: str, gaps: Mapping[str, Estimate], best: str) -> str:
     return f"{subject} {_listed(clauses, last)} ({figure}, 95% interval {interval(gap, signed=True)})."
 
 
+def added(gap: Estimate, best_epoch: int | None) -> str:
+    """One sentence on a model's difference in AUC to its own start."""
+    if best_epoch == 0:
+        return "It kept epoch 0, so it is its starting model, and the clicks added nothing."
+    ends = "" if gap["low"] is None else f" (95% interval {interval(gap, signed=True)})"
+    return f"Training on the clicks added {points(gap['value'], signed=True)} AUC points to its starting model{ends}."
+
+
 def _listed(parts: Sequence[str], last: str) -> str:
     return last.join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

@@ -8,66 +8,66 @@ import keras
 
 from kerasrec import backend
 from kerasrec.evaluation.scoring import progress_bar
-from kerasrec.training.standing import Standing
+from kerasrec.training.state import RunState
 
 log = logging.getLogger("kerasrec")
 
 
 class KeepPlace(keras.callbacks.Callback):
-    """Keeps the run's place and history in `standing`, and picks them up where `fit` starts in the middle of a run."""
+    """Keeps the run's place and history in `state`, and picks them up where `fit` starts in the middle of a run."""
 
-    def __init__(self, standing: Standing) -> None:
+    def __init__(self, state: RunState) -> None:
         super().__init__()
-        self.standing = standing
+        self.state = state
 
     def on_epoch_begin(self, epoch: int, logs: dict[str, float] | None = None) -> None:
-        self._steps_before, self._loss_before = self.standing.step, self.standing.loss
+        self._steps_before, self._loss_before = self.state.step, self.state.loss
 
     def on_train_batch_begin(self, batch: int, logs: dict[str, float] | None = None) -> None:
-        if not batch and (self.standing.epoch or self.standing.step):
-            backend.set_random_state(self.standing.random_state)  # each `fit` draws from it as it opens the data
+        if not batch and (self.state.epoch or self.state.step):
+            backend.set_random_state(self.state.random_state)  # each `fit` draws from it as it opens the data
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
-        self.standing.random_state = backend.random_state()
-        self.standing.step += 1
-        earlier = self._steps_before / self.standing.step
-        self.standing.loss = logs["loss"] = earlier * self._loss_before + (1 - earlier) * logs["loss"]
+        self.state.random_state = backend.random_state()
+        self.state.step += 1
+        earlier = self._steps_before / self.state.step
+        self.state.loss = logs["loss"] = earlier * self._loss_before + (1 - earlier) * logs["loss"]
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        logs["loss"] = self.standing.loss
+        logs["loss"] = self.state.loss
         for name, value in logs.items():
-            self.standing.history.setdefault(name, []).append(value)
-        self.standing.epoch, self.standing.step, self.standing.loss = epoch + 1, 0, 0.0
+            self.state.history.setdefault(name, []).append(value)
+        self.state.epoch, self.state.step, self.state.loss = epoch + 1, 0, 0.0
 
 
 class KeepBest(keras.callbacks.Callback):
-    """Keeps the best weights in `standing`, and stops when `val_auc` stalls or the loss is not finite.
+    """Keeps the best weights in `state`, and stops when `val_auc` stalls or the loss is not finite.
 
     Without `val_auc`, the best epoch is the last one that ended with finite weights.
 
     Args:
-        standing: May already hold weights to beat.
+        state: May already hold weights to beat.
         patience: Epochs without a better `val_auc` before stopping.
     """
 
-    def __init__(self, standing: Standing, patience: int) -> None:
+    def __init__(self, state: RunState, patience: int) -> None:
         super().__init__()
-        self.standing, self.patience = standing, patience
+        self.state, self.patience = state, patience
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
         if not math.isfinite(logs["loss"]):
-            self.standing.diverged = self.model.stop_training = True
+            self.state.diverged = self.model.stop_training = True
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        standing, weights = self.standing, self.model.get_weights()
-        if standing.diverged or not all(math.isfinite(weight.sum()) for weight in weights):
-            standing.diverged = self.model.stop_training = True
-        elif logs.get("val_auc", math.inf) > standing.best_auc:
-            standing.best_auc = logs.get("val_auc", -math.inf)
-            standing.best_epoch, standing.best_weights = epoch + 1, weights
-        elif epoch + 1 - standing.best_epoch >= self.patience:
+        state, weights = self.state, self.model.get_weights()
+        if state.diverged or not all(math.isfinite(weight.sum()) for weight in weights):
+            state.diverged = self.model.stop_training = True
+        elif logs.get("val_auc", math.inf) > state.best_auc:
+            state.best_auc = logs.get("val_auc", -math.inf)
+            state.best_epoch, state.best_weights = epoch + 1, weights
+        elif epoch + 1 - state.best_epoch >= self.patience:
             self.model.stop_training = True
-        standing.stopped = self.model.stop_training
+        state.stopped = self.model.stop_training
 
 
 class Progress(keras.callbacks.Callback):

@@ -13,25 +13,25 @@ from types import FrameType
 import keras
 
 from kerasrec.distribution.replicas import Replicas, Stopped, training_state, values
-from kerasrec.training.standing import Standing
+from kerasrec.training.state import RunState
 
 log = logging.getLogger("kerasrec")
 
 
 class Checkpoints(keras.callbacks.Callback):
-    """Writes `standing` and the model's state to `path` after each epoch, every `minutes`, and when told to stop.
+    """Writes `state` and the model's state to `path` after each epoch, every `minutes`, and when told to stop.
 
-    It comes last among the callbacks, so that the others have brought `standing` up to date.
+    It comes last among the callbacks, so that the others have brought `state` up to date.
     """
 
-    def __init__(self, path: Path, standing: Standing, replicas: Replicas, minutes: float) -> None:
+    def __init__(self, path: Path, state: RunState, replicas: Replicas, minutes: float) -> None:
         super().__init__()
-        self._path, self._standing, self._replicas, self._seconds = path, standing, replicas, 60 * minutes
+        self._path, self._state, self._replicas, self._seconds = path, state, replicas, 60 * minutes
         self._saved, self._signal = time.monotonic(), 0
 
     def save(self) -> None:
         if self._replicas.is_chief:
-            replace(self._standing, variables=values(training_state(self.model))).save(self._path)
+            replace(self._state, variables=values(training_state(self.model))).save(self._path)
         self._saved = time.monotonic()
 
     @contextmanager
@@ -53,7 +53,7 @@ class Checkpoints(keras.callbacks.Callback):
         self._stop_for(self._replicas.largest(self._signal))  # one that came during the last save
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
-        if batch + 1 == self.params["steps"] or self._standing.diverged:
+        if batch + 1 == self.params["steps"] or self._state.diverged:
             return  # the epoch ends here, and is saved once it has been validated
         received = self._replicas.largest(self._signal)
         if self._replicas.is_chief and (received or time.monotonic() - self._saved >= self._seconds):
@@ -69,4 +69,4 @@ class Checkpoints(keras.callbacks.Callback):
         if received:
             self._replicas.largest(0)  # a launcher ends the chief once another process exits, so wait for its save
             log.info(f"Stopped by {signal.Signals(received).name}, and saved. The same command continues the run.")
-            raise Stopped(128 + received)
+            raise Stopped(received)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from kerasrec.errors import KerasrecError
 from kerasrec.files import atomic_write
-from kerasrec.training.standing import Standing
+from kerasrec.training.state import RunState
 
 if TYPE_CHECKING:
     import keras
@@ -38,7 +38,7 @@ class RunFolder:
         """Of `stem-1`, `stem-2` and so on, the one that holds this run unfinished, or else the first unused one."""
         for path in sorted(stem.parent.glob(f"{stem.name}-*/{_CHECKPOINT}")):
             with suppress(KerasrecError):
-                if not Standing.load(path, arrays=False).changes(identity):
+                if not RunState.load(path, arrays=False).changes(identity):
                     return cls(path.parent, restart)
         folders = (cls(Path(f"{stem}-{number}")) for number in count(1))
         return next(folder for folder in folders if not (folder.unfinished or folder.results))
@@ -90,17 +90,17 @@ class RunFolder:
             if made and not any(self.path.iterdir()):  # the run failed before it saved anything
                 self.path.rmdir()
 
-    def standing(self, identity: dict[str, Any]) -> Standing:
+    def state(self, identity: dict[str, Any]) -> RunState:
         """Where this run stands: at its checkpoint, or at the start."""
         if not self.unfinished:
-            return Standing(identity)
-        standing = Standing.load(self.checkpoint)
-        if changes := standing.changes(identity):
+            return RunState(identity)
+        state = RunState.load(self.checkpoint)
+        if changes := state.changes(identity):
             raise KerasrecError(
                 f"{self.path} holds an unfinished run that differs: {'; '.join(changes)}. "
                 "Repeat its command to continue it, choose another --output, or add --restart to discard it."
             )
-        return standing
+        return state
 
     def require_room(self, checkpoint_bytes: int) -> None:
         """Refuses a disk that cannot hold a checkpoint beside the one that it replaces."""

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 import kerasrec
 from kerasrec import backend
 from kerasrec.data.log import Impressions
@@ -14,7 +16,7 @@ from kerasrec.distribution.replicas import Replicas
 from kerasrec.errors import KerasrecError
 from kerasrec.models.ranker import Ranker
 from kerasrec.training.options import Run
-from kerasrec.training.standing import Standing
+from kerasrec.training.state import RunState
 
 
 def inherited(run: Run, start: Ranker, given: Mapping[str, Any]) -> Run:
@@ -30,26 +32,33 @@ def inherited(run: Run, start: Ranker, given: Mapping[str, Any]) -> Run:
 
 def identity(run: Run, settings: Mapping[str, Any], impressions: Impressions, start: Ranker | None) -> dict[str, Any]:
     """Everything that decides a run's weights. Files count by their content, so they may move."""
-    return {
-        **asdict(run),
-        **settings,
-        "init": start and _fingerprint(start),
-        "data": impressions.fingerprint(),
-        "backend": backend.current(),
-        "kerasrec": kerasrec.__version__,
-    }
+    sources = {"init": start and _fingerprint(start), "data": impressions.fingerprint()}
+    return plain({**asdict(run), **settings, **sources, "backend": backend.current(), "kerasrec": kerasrec.__version__})
 
 
-def require_agreement(standing: Standing, replicas: Replicas) -> None:
+def plain(document: Mapping[str, Any]) -> dict[str, Any]:
+    """The document as it would come back from a JSON file. What JSON cannot hold becomes text."""
+
+    def simple(value: Any) -> Any:
+        return value.item() if isinstance(value, np.number | np.bool_) else str(value)
+
+    return json.loads(json.dumps(document, default=simple), parse_constant=str)
+
+
+def digest(identity: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def require_agreement(state: RunState, replicas: Replicas) -> None:
     """Refuses processes that would not take the same steps."""
-    checksum = zlib.crc32(json.dumps([standing.identity, standing.epoch, standing.step]).encode()) >> 1
+    checksum = zlib.crc32(json.dumps([state.identity, state.epoch, state.step]).encode()) >> 1
     if replicas.largest(checksum) != -replicas.largest(-checksum):
         raise KerasrecError("The processes differ. Give each the same data and flags, and one --output that all see.")
 
 
 def _fingerprint(model: Ranker) -> str:
     tables = {name: table.tolist() for name, table in model.lexicon.tables.items()}
-    digest = hashlib.sha256(json.dumps([model.recipe, tables, str(model.signals and model.signals.until)]).encode())
+    checksum = hashlib.sha256(json.dumps([model.recipe, tables, str(model.signals and model.signals.until)]).encode())
     for weight in model.get_weights():
-        digest.update(weight.tobytes())
-    return digest.hexdigest()[:16]
+        checksum.update(weight.tobytes())
+    return checksum.hexdigest()[:16]

@@ -37,3 +37,14 @@ class Run(Checked):
         super().__post_init__()
         if self.precision not in ("float32", "mixed_bfloat16"):
             raise KerasrecError(f"precision must be float32 or mixed_bfloat16, but is {self.precision!r}.")
+
+
+@dataclass(frozen=True)
+class Output(Checked):
+    """What a run writes, and where."""
+
+    output: str = option("", "The run's folder. The default is a new one under runs/, or this run's unfinished one.")
+    overwrite: bool = option(False, "Replace a finished run in --output.")
+    restart: bool = option(False, "Discard the checkpoint of an unfinished run, which would otherwise be continued.")
+    checkpoint_minutes: float = option(5.0, "Save a checkpoint this often, as well as after each epoch.", 0, 1e6)
+    tensorboard: bool = option(False, "Write TensorBoard logs into the run's folder.")

@@ -1,4 +1,4 @@
-"""A whole training run: build or grow, warm start, fit with early stopping and checkpoints."""
+"""Trains one model: build or grow, warm start, fit with early stopping and checkpoints."""
 
 import logging
 import math
@@ -24,7 +24,7 @@ from kerasrec.training.checkpoints import Checkpoints
 from kerasrec.training.feeding import epochs
 from kerasrec.training.folder import RunFolder
 from kerasrec.training.options import Run
-from kerasrec.training.standing import Standing
+from kerasrec.training.state import RunState
 from kerasrec.training.warm_start import WARM_PROJECTION, warm_start
 
 if TYPE_CHECKING:
@@ -34,13 +34,13 @@ log = logging.getLogger("kerasrec")
 
 
 @dataclass(frozen=True)
-class Setup:
+class Context:
     """Where a run trains, and what watches it."""
 
     replicas: Replicas = field(default_factory=Replicas)
     folder: RunFolder | None = None
     """Where checkpoints go, if anywhere."""
-    standing: Standing = field(default_factory=Standing)
+    state: RunState = field(default_factory=RunState)
     """Where to continue from. The run keeps it up to date."""
     checkpoint_minutes: float = math.inf
     callbacks: Sequence[keras.callbacks.Callback] = ()
@@ -54,62 +54,67 @@ class Outcome:
     best_epoch: int
     """0 if no epoch improved on the start."""
     text_model: str
+    start_weights: list[np.ndarray]
+    """Empty for a start from random weights."""
     fitted: Impressions
     validation: Impressions | None
     fitted_signals: "SignalState | None"
     """The signals after `fitted`. The model's own have gone on through `validation`."""
 
 
-def train(
+def fit(
     builder: Callable[..., Ranker],
     impressions: Impressions,
     run: Run,
     settings: Mapping[str, Any],
-    setup: Setup | None = None,
+    context: Context | None = None,
 ) -> Outcome:
     """Trains the model that `builder` makes with `settings` on the earlier part of `impressions`.
 
     With `run.init`, `builder` gives a model that has been trained before.
     """
-    setup = setup or Setup()
-    standing, replicas = setup.standing, setup.replicas
-    packs, resumed = run.packs or replicas.count, bool(standing.variables)
+    context = context or Context()
+    state, replicas = context.state, context.replicas
+    packs, resumed = run.packs or replicas.count, bool(state.variables)
     replicas.streams(packs)  # refuses a bad number before the slow steps
     keras.utils.set_random_seed(run.seed)
     keras.config.set_dtype_policy(run.precision)
     fitted, validation = (
         impressions.split_by_time(run.validation_share) if run.validation_share else (impressions, None)
     )
-    model = _start(builder, fitted, run, settings, setup)
+    model = _start(builder, fitted, run, settings, context)
     plan = epochs(model, fitted, packs)
     if run.init and model.signals:
         model.signals = model.signals.before(fitted)
         model.signals.observe(fitted)
-    warm = bool(run.init) or standing.text_model != "none"
+    warm = bool(run.init) or state.text_model != "none"
+    if warm and not resumed:
+        state.start_weights = model.get_weights()
     if validation and not resumed:
         auc = _validate(model, validation)
         if warm:
-            standing.best_auc, standing.best_weights = auc, model.get_weights()
+            state.best_auc, state.best_weights = auc, state.start_weights
 
     devices = f", on {replicas.count} devices" if replicas.count > 1 else ""
     log.info(f"Training {model.name} ({model.count_params():,} weights) on {len(fitted):,} impressions{devices}")
     if resumed:
-        log.info(f"Continuing from the checkpoint at epoch {standing.epoch + 1}, step {standing.step}")
+        log.info(f"Continuing from the checkpoint at epoch {state.epoch + 1}, step {state.step}")
     if run.epochs:
         patience = run.patience or (1 if warm and not model.settings.freeze_news else 3)
         metrics = [RankingMetrics(validation)] if validation else []
-        _fit(model, plan, run, setup, [*metrics, KeepPlace(standing), KeepBest(standing, patience)])
-        _restore_best(model, setup)
+        _fit(model, plan, run, context, [*metrics, KeepPlace(state), KeepBest(state, patience)])
+        _restore_best(model, context)
     model.note_seen(impressions)
     signals = model.signals
     if signals and validation:
         model.signals = signals.copy()
         model.signals.observe(validation)
-    return Outcome(model, standing.history, standing.best_epoch, standing.text_model, fitted, validation, signals)
+    facts = state.history, state.best_epoch, state.text_model, state.start_weights
+    return Outcome(model, *facts, fitted, validation, signals)
 
 
 def _start(
-    builder: Callable[..., Ranker], fitted: Impressions, run: Run, settings: Mapping[str, Any], setup: Setup
+    builder: Callable[..., Ranker], fitted: Impressions, run: Run, settings: Mapping[str, Any], context: Context
 ) -> Ranker:
     """The model as training finds it: new, warm started, or at its checkpoint."""
     if settings.get("backbone") and run.text_model not in ("auto", "none"):
@@ -118,14 +123,14 @@ def _start(
     cold = run.init or run.text_model == "none" or (run.text_model == "auto" and invented)
     frozen = {"freeze_news": True} if run.model == "live_ranker" else {}
     model = builder(fitted, **(settings if cold else {"projection": WARM_PROJECTION, **frozen, **settings}))
-    if setup.folder and setup.replicas.is_chief:  # the latest and the best weights, and Adam's two moments
-        floats = sum(math.prod(weight.shape) for weight in [*model.weights, *model.trainable_weights])
-        setup.folder.require_room(2 * 4 * floats)
-    if setup.standing.variables:
-        assign(training_state(model), setup.standing.variables)
+    if context.folder and context.replicas.is_chief:  # the first, best and latest weights, and Adam's two moments
+        floats = sum(math.prod(weight.shape) for weight in 3 * model.weights + 2 * model.trainable_weights)
+        context.folder.require_room(4 * floats)
+    if context.state.variables:
+        assign(training_state(model), context.state.variables)
     elif not cold:
-        setup.standing.text_model = warm_start(model, fitted, run.text_model, seed=run.seed, progress=True)
-    setup.replicas.share_weights(model)
+        context.state.text_model = warm_start(model, fitted, run.text_model, seed=run.seed, progress=True)
+    context.replicas.share_weights(model)
     return model
 
 
@@ -139,38 +144,39 @@ def _validate(model: Ranker, validation: Impressions) -> float:
     return evaluate(model, validation)["auc"]
 
 
-def _fit(model: Ranker, plan: Epochs, run: Run, setup: Setup, callbacks: list[keras.callbacks.Callback]) -> None:
-    standing, replicas = setup.standing, setup.replicas
-    callbacks += [*setup.callbacks, *([Progress(run.epochs)] if replicas.is_chief else [])]
-    checkpoints = setup.folder and Checkpoints(setup.folder.checkpoint, standing, replicas, setup.checkpoint_minutes)
+def _fit(model: Ranker, plan: Epochs, run: Run, context: Context, callbacks: list[keras.callbacks.Callback]) -> None:
+    state, replicas = context.state, context.replicas
+    callbacks += [*context.callbacks, *([Progress(run.epochs)] if replicas.is_chief else [])]
+    checkpoints = context.folder and Checkpoints(context.folder.checkpoint, state, replicas, context.checkpoint_minutes)
     with checkpoints.catching_signals() if checkpoints else nullcontext():
         if checkpoints:
             callbacks.append(checkpoints)
             checkpoints.set_model(model)
-            if not standing.variables:
-                standing.random_state = backend.random_state()
+            if not state.variables:
+                state.random_state = backend.random_state()
                 checkpoints.save()  # keeps the warm start, and finds a disk's faults before the first step
-        standing.variables = []
-        backend.set_random_state(standing.random_state)
-        while standing.epoch < run.epochs and not replicas.largest(standing.stopped):
+        state.variables = []
+        backend.set_random_state(state.random_state)
+        while state.epoch < run.epochs and not replicas.largest(state.stopped):
             replicas.fit(
                 model,
-                as_stream(plan, run.seed, standing.epoch * plan.steps + standing.step, replicas.streams(plan.packs)),
-                initial_epoch=standing.epoch,
-                epochs=standing.epoch + 1 if standing.step else run.epochs,  # a part of an epoch is a fit of its own
-                steps_per_epoch=plan.steps - standing.step,
+                as_stream(plan, run.seed, state.epoch * plan.steps + state.step, replicas.streams(plan.packs)),
+                initial_epoch=state.epoch,
+                epochs=state.epoch + 1 if state.step else run.epochs,  # a part of an epoch is a fit of its own
+                steps_per_epoch=plan.steps - state.step,
                 callbacks=callbacks,
                 verbose=0,
             )
+            state.stopped |= model.stop_training  # a caller's callback may have asked
 
 
-def _restore_best(model: Ranker, setup: Setup) -> None:
-    standing = setup.standing
-    if not standing.best_weights:
-        if setup.folder and setup.replicas.is_chief:
-            setup.folder.finish()  # nothing to continue, and it would refuse the next try
+def _restore_best(model: Ranker, context: Context) -> None:
+    state = context.state
+    if not state.best_weights:
+        if context.folder and context.replicas.is_chief:
+            context.folder.finish()  # nothing to continue, and it would refuse the next try
         raise KerasrecError("The loss stopped being finite in the first epoch. Try a lower --learning_rate.")
-    if standing.diverged:
-        log.warning(f"The loss stopped being finite, so training stopped. Keeping epoch {standing.best_epoch}.")
-    model.set_weights(standing.best_weights)
+    if state.diverged:
+        log.warning(f"The loss stopped being finite, so training stopped. Keeping epoch {state.best_epoch}.")
+    model.set_weights(state.best_weights)
     model.compile(new_optimizer(model), model.loss)

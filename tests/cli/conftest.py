@@ -1,6 +1,5 @@
 import logging
 
-import keras
 import pytest
 
 from kerasrec.cli.main import main
@@ -13,5 +12,4 @@ def command(capsys, tmp_path, monkeypatch):
     log = logging.getLogger("kerasrec")
     for attribute in "handlers", "propagate":
         monkeypatch.setattr(log, attribute, getattr(log, attribute))
-    yield lambda *arguments: (main([str(argument) for argument in arguments]), *capsys.readouterr())
-    keras.config.set_dtype_policy("float32")
+    return lambda *arguments: (main([str(argument) for argument in arguments]), *capsys.readouterr())

@@ -32,7 +32,28 @@ def fit(replicas):
         callbacks = [kerasrec.RankingMetrics(log)] if name == "lstur_con" else []
         history = replicas.fit(model, dataset, epochs=2, callbacks=callbacks, verbose=0).history
         results[name] = np.concatenate([*(weight.ravel() for weight in model.get_weights()), *history.values()])
-    return results
+    return {**results, "added_losses": _with_added_losses(replicas)}
+
+
+@keras.saving.register_keras_serializable("jobs")
+class Penalty(keras.layers.Layer):
+    def call(self, scores):
+        self.add_loss(keras.ops.mean(scores**2))
+        return scores
+
+
+def _with_added_losses(replicas):
+    """A stock model with a regulariser and a loss of its own."""
+    import tensorflow as tf
+
+    inputs, rng = {"rows": keras.Input((4, 3), name="rows")}, np.random.default_rng(0)
+    scores = Penalty()(keras.layers.Dense(2, kernel_regularizer=keras.regularizers.L2(0.1))(inputs["rows"]))
+    model = scrambled(keras.Model(inputs, scores))
+    model.compile(keras.optimizers.SGD(0.1), keras.losses.MeanSquaredError(reduction="mean_with_sample_weight"))
+    rows, labels = (rng.normal(size=(2, 4, width)).astype("float32")[list(replicas.streams(2))] for width in (3, 2))
+    dataset = tf.data.Dataset.from_tensors(({"rows": rows}, labels, np.ones(rows.shape[:2], "float32")))
+    history = replicas.fit(model, dataset, epochs=2, shuffle=False, verbose=0).history
+    return np.concatenate([*(weight.ravel() for weight in model.get_weights()), history["loss"]])
 
 
 def _uneven(inputs, labels, weights):
@@ -88,7 +109,7 @@ def command_until(arguments, number, step):
 
     def counted(self, batch, logs):
         count(self, batch, logs)
-        if (self.standing.epoch, self.standing.step) == (1, step):
+        if (self.state.epoch, self.state.step) == (1, step):
             os.kill(os.getpid(), number)
 
     KeepPlace.on_train_batch_end = counted

@@ -12,7 +12,7 @@ import kerasrec
 from kerasrec import backend
 from kerasrec.data.writing import write_mind
 from kerasrec.training.folder import RESULTS, RunFolder
-from kerasrec.training.standing import Standing
+from kerasrec.training.state import RunState
 from tests.processes import jobs
 from tests.support import newsroom, tiny_flags
 
@@ -73,7 +73,7 @@ def test_two_processes_stop_together_and_continue(start, train, free_port, tmp_p
     chief, other = pair(jobs.command_until, signal.SIGTERM, 3)
     other.finish(128 + signal.SIGTERM)
     assert "epoch 2, step 0" in chief.finish(128 + signal.SIGTERM)
-    assert Standing.load(RunFolder(tmp_path / "pair").checkpoint).step == 3
+    assert RunState.load(RunFolder(tmp_path / "pair").checkpoint).step == 3
 
     chief, other = pair(jobs.command)
     assert "Epoch" not in other.finish(0)

@@ -24,7 +24,7 @@ def path(tmp_path):
 
 def assert_matches(path, expected):
     with np.load(path) as found:
-        for name in jobs.COMPARED:
+        for name in expected:
             np.testing.assert_allclose(found[name], expected[name], rtol=0, atol=1e-4, err_msg=name)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import kerasrec
 from kerasrec.training.callbacks import KeepBest
-from kerasrec.training.standing import Standing
+from kerasrec.training.state import RunState
 from tests.support import clean, tiny
 
 
@@ -33,18 +33,18 @@ def reporting(aucs):
 
 
 def test_the_best_epoch_is_kept(model):
-    standing = Standing()
-    snapshots = fit(model, reporting([0.6, 0.7, 0.65, 0.7, 0.9, 0.9]), KeepBest(standing, patience=2))
-    assert (len(snapshots), standing.best_epoch, standing.stopped) == (4, 2, True)
+    state = RunState()
+    snapshots = fit(model, reporting([0.6, 0.7, 0.65, 0.7, 0.9, 0.9]), KeepBest(state, patience=2))
+    assert (len(snapshots), state.best_epoch, state.stopped) == (4, 2, True)
     assert not np.array_equal(snapshots[1], snapshots[3])
-    np.testing.assert_array_equal(standing.best_weights[0], snapshots[1])
+    np.testing.assert_array_equal(state.best_weights[0], snapshots[1])
 
 
 def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_weights(model):
-    standing = Standing()
-    snapshots = fit(model, kerasrec.RankingMetrics(clean()), KeepBest(standing, patience=5), poison=2)
-    assert (len(snapshots), standing.diverged) == (2, True)
-    np.testing.assert_array_equal(standing.best_weights[0], snapshots[0])
+    state = RunState()
+    snapshots = fit(model, kerasrec.RankingMetrics(clean()), KeepBest(state, patience=5), poison=2)
+    assert (len(snapshots), state.diverged) == (2, True)
+    np.testing.assert_array_equal(state.best_weights[0], snapshots[0])
 
 
 def test_stock_early_stopping_reads_the_ranking_metrics(model):

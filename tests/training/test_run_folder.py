@@ -14,7 +14,7 @@ from kerasrec import KerasrecError, backend
 from kerasrec.distribution import Cluster
 from kerasrec.training.callbacks import KeepPlace
 from kerasrec.training.folder import RunFolder
-from kerasrec.training.standing import Standing
+from kerasrec.training.state import RunState
 from tests.support import INPUTS, tiny_flags
 
 TRAIN = ["train", f"--data={INPUTS / 'same/clean'}", *tiny_flags("naml"), "--text_model=none", "--validation_share=0"]
@@ -33,14 +33,14 @@ def test_ctrl_c_saves_and_only_the_same_run_continues(command, monkeypatch):
         patch.setattr(KeepPlace, "on_train_batch_begin", lambda *_, **__: signal.raise_signal(signal.SIGINT))
         command(*arguments)
     assert signal.getsignal(signal.SIGINT) is handler
-    assert Standing.load(folder.checkpoint).step == 1
+    assert RunState.load(folder.checkpoint).step == 1
 
     saved, other = contents(folder.path), f"--data={INPUTS / 'special/one_class_impressions'}"
     for flag, name in ("--seed=1", "seed was 0 and is now 1"), ("--dropout=0.5", "dropout was"), (other, "data was"):
         assert name in command(*arguments, f"--output={folder.path}", flag)[2]
     assert contents(folder.path) == saved
     assert RunFolder.numbered(Path("runs/naml"), {"seed": 1}, restart=False).path == Path("runs/naml-2")
-    assert RunFolder(folder.path, restart=True).standing({"seed": 1}) == Standing({"seed": 1})
+    assert RunFolder(folder.path, restart=True).state({"seed": 1}) == RunState({"seed": 1})
 
     status, _, err = command(*arguments, "--tensorboard")
     assert status == 0

@@ -12,12 +12,12 @@ import numpy as np
 from kerasrec.errors import KerasrecError
 from kerasrec.files import atomic_write
 
-_VERSION = 1
-_ARRAYS = ("best_weights", "random_state", "variables")
+_VERSION = 2
+_ARRAYS = ("start_weights", "best_weights", "random_state", "variables")
 
 
 @dataclass
-class Standing:
+class RunState:
     identity: dict[str, Any] = field(default_factory=dict)
     """Everything that decides the run's weights. Only a run with the same identity continues from here."""
     text_model: str = "none"
@@ -32,6 +32,8 @@ class Standing:
     best_epoch: int = 0
     stopped: bool = False
     diverged: bool = False
+    start_weights: list[np.ndarray] = field(default_factory=list)
+    """Those of a warm start or a trained model, for the report."""
     best_weights: list[np.ndarray] = field(default_factory=list)
     random_state: list[np.ndarray] = field(default_factory=list)
     """The backend's own, after the latest step."""

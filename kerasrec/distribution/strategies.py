@@ -1,8 +1,4 @@
-"""The three engines: `DataParallel` on JAX, `MirroredStrategy` on TensorFlow, `DistributedDataParallel` on torch.
-
-Keras's loss is a mean over the real rows that it sees. JAX sees those of all replicas. On the other two, each replica's
-mean is weighted by its share of the step's real rows.
-"""
+"""`DataParallel` on JAX, `MirroredStrategy` on TensorFlow, and `DistributedDataParallel` on torch."""
 
 import os
 from contextlib import AbstractContextManager
@@ -11,10 +7,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from kerasrec.backend import Tensor
 from kerasrec.distribution.replicas import Replicas
-
-Step = tuple[dict[str, Tensor], Tensor, Tensor]
+from kerasrec.distribution.twins import JaxTwin, TensorFlowTwin, TorchTwin
 
 
 class JaxReplicas(Replicas):
@@ -59,19 +53,8 @@ class JaxReplicas(Replicas):
     def _scope(self) -> AbstractContextManager[Any]:
         return self._distribution.scope()
 
-    def _connect(self, twin: keras.Model) -> None:
-        import jax
-
-        # The layers index the rows of all packs as one table, for which XLA would send every activation to every
-        # device. Mapped over the packs, each index visibly stays in its own.
-        call = twin.call
-
-        def by_pack(inputs: dict[str, Tensor], **options: Any) -> Tensor:
-            return jax.vmap(lambda pack: call(pack, **options))(jax.tree.map(lambda array: array[:, None], inputs))[
-                :, 0
-            ]
-
-        twin.call = by_pack
+    def _twin(self, model: keras.Model) -> keras.Model:
+        return JaxTwin(model)
 
     def _fit(self, twin: keras.Model, dataset: Any, **options: Any) -> None:
         with self._scope():
@@ -101,29 +84,8 @@ class TensorFlowReplicas(Replicas):
     def _scope(self) -> AbstractContextManager[Any]:
         return self._strategy.scope()
 
-    def _connect(self, twin: keras.Model) -> None:
-        import tensorflow as tf
-
-        # The optimizer clips each replica's gradient, and then adds them up. To clip the sum instead, every replica
-        # hands it an equal part of the sum, and it clips at an equal part of the limit.
-        limits = [name for name in ("global_clipnorm", "clipnorm", "clipvalue") if getattr(twin.optimizer, name)]
-        for name in limits:
-            setattr(twin.optimizer, name, getattr(twin.optimizer, name) / self.count)
-
-        def train_step(step: Step) -> dict[str, Tensor]:
-            inputs, labels, weights = step
-            all_reduce, rows = tf.distribute.get_replica_context().all_reduce, tf.reduce_sum(weights)
-            share = self.count * rows / all_reduce("sum", rows)  # Keras has divided the loss by the count
-            with tf.GradientTape() as tape:
-                loss = share * twin.compute_loss(inputs, labels, twin(inputs, training=True), weights)
-                scaled = twin.optimizer.scale_loss(loss)
-            gradients = tape.gradient(scaled, twin.trainable_weights)
-            if limits:
-                gradients = [g if g is None else all_reduce("mean", tf.convert_to_tensor(g)) for g in gradients]
-            twin.optimizer.apply(gradients, twin.trainable_weights)
-            return _logs(twin, all_reduce("sum", loss))
-
-        twin.train_step = train_step
+    def _twin(self, model: keras.Model) -> keras.Model:
+        return TensorFlowTwin(model, self.count)
 
 
 class TorchReplicas(Replicas):
@@ -154,35 +116,10 @@ class TorchReplicas(Replicas):
         torch.distributed.all_reduce(tensor, torch.distributed.ReduceOp.MAX)
         return int(tensor)
 
-    def _connect(self, twin: keras.Model) -> None:
-        import torch
-
-        parallel = torch.nn.parallel.DistributedDataParallel(twin, static_graph=True)  # which allows unused weights
-
-        def total(value: Tensor) -> Tensor:
-            value = value.detach().clone()
-            torch.distributed.all_reduce(value)
-            return value
-
-        def train_step(step: Step) -> dict[str, Tensor]:
-            inputs, labels, weights = step
-            share = weights.sum() / total(weights.sum())
-            twin.zero_grad()
-            loss = share * twin.compute_loss(inputs, labels, parallel(inputs, training=True), weights)
-            twin.optimizer.scale_loss(loss * self.count).backward()  # the wrapper takes the mean of the gradients
-            with torch.no_grad():
-                twin.optimizer.apply([weight.value.grad for weight in twin.trainable_weights], twin.trainable_weights)
-            return _logs(twin, total(loss))
-
-        twin.train_step = train_step
+    def _twin(self, model: keras.Model) -> keras.Model:
+        return TorchTwin(model, self.count)
 
     def _part(self) -> None:
         import torch
 
         torch.distributed.destroy_process_group()
-
-
-def _logs(twin: keras.Model, loss: Tensor) -> dict[str, Tensor]:
-    (mean,) = (metric for metric in twin.metrics if metric.name == "loss")
-    mean.update_state(loss)
-    return {"loss": mean.result()}
