@@ -36,6 +36,7 @@ class Ranker(keras.Model):
         signals: For `live_ranker`, what is known after the training log. Otherwise `None`.
         negatives_drawn: The training log held clicks alone, so the signals have never counted a view.
         seen_until: The time of the training log's last impression, or `None` for a file that does not record it.
+        trained_until: The time up to which the weights have learned from that log. Its later part was only held out.
         recipe: The settings that the model uses, by name.
     """
 
@@ -54,6 +55,7 @@ class Ranker(keras.Model):
         self.lexicon, self.negatives_drawn = Lexicon(), False
         self.signals: SignalState | None = None
         self.seen_until: np.datetime64 | None = None
+        self.trained_until: np.datetime64 | None = None
         self._recipe = tuple(recipe.items())  # Keras would wrap a dict, to look for weights in it
         if frozen:
             news_encoder.trainable = False
@@ -81,8 +83,9 @@ class Ranker(keras.Model):
         return Settings(**self.recipe)
 
     def note_seen(self, log: Impressions) -> None:
-        """Moves `seen_until` on to the end of a log that the model learns from."""
+        """Moves `seen_until` and `trained_until` on to the end of a log that the model learns from."""
         self.seen_until = max(log.times.max(), self.seen_until or log.times[0]) if len(log) else self.seen_until
+        self.trained_until = self.seen_until
 
     def compile(self, optimizer: Any = "rmsprop", loss: Any = None, *arguments: Any, **options: Any) -> None:
         """As Keras's, but the loss defaults to the model's own: a softmax cross-entropy over a list's candidates."""
@@ -116,6 +119,7 @@ class Ranker(keras.Model):
         parts = {name: keras.saving.serialize_keras_object(getattr(self, name)) for name in ("news_encoder", "scorer")}
         facts = {name: getattr(self, name) for name in ("name", "recipe", "negatives_drawn")}
         facts["seen_until"] = None if self.seen_until is None else str(self.seen_until)
+        facts["trained_until"] = None if self.trained_until is None else str(self.trained_until)
         return {"format_version": FORMAT_VERSION, **facts, **parts}
 
     @classmethod
@@ -128,6 +132,9 @@ class Ranker(keras.Model):
         model = cls(news_encoder, scorer, config["recipe"], name=config["name"])
         model.negatives_drawn = config["negatives_drawn"]
         model.seen_until = np.datetime64(config["seen_until"]) if config.get("seen_until") else None
+        model.trained_until = (
+            np.datetime64(config["trained_until"]) if config.get("trained_until") else model.seen_until
+        )
         return model
 
     def save_assets(self, folder: str) -> None:

@@ -20,14 +20,13 @@ from kerasrec.distribution.replicas import Replicas
 from kerasrec.errors import KerasrecError
 from kerasrec.models.growth import grow
 from kerasrec.reading.options import ReadOptions
-from kerasrec.training import own_code
+from kerasrec.training import own_code, updates
 from kerasrec.training.folder import MODEL, RunFolder
 from kerasrec.training.identity import digest, identity, inherited, plain, require_agreement
 from kerasrec.training.job import Job, TrainedRun
 from kerasrec.training.reporting import report_on_run
 from kerasrec.training.run import Context, Outcome, fit
 from kerasrec.training.state import RunState
-from kerasrec.training.updates import new_part
 from kerasrec.zoo.loading import load
 
 log = logging.getLogger("kerasrec")
@@ -62,11 +61,13 @@ def _run(job: Job, code: Any) -> TrainedRun:
             if not replicas.is_chief:
                 log.setLevel(logging.ERROR)
             start = load(job.init) if isinstance(job.init, str) else job.init
-            data = new_part(job.data, start, job.read) if start and not job.reading.get("since") else job.data
+            update = bool(start and not job.reading.get("since") and updates.has_grown(job.data, start))
+            data = updates.untrained_part(job.data, start, job.read) if start and update else job.data
             impressions = data.split("train")
             plan = inherited(job.plan, start, job.given) if start else job.plan
             job = replace(job, plan=replace(plan, packs=plan.packs or replicas.count))
-            builder = partial(grow, start) if start else own_code.builder(plan.model, code, job.builder)
+            growth = updates.grown if update else grow
+            builder = partial(growth, start) if start else own_code.builder(plan.model, code, job.builder)
             this_run = identity(job.plan, job.settings, impressions, start)
             this_run["code"] = own_code.fingerprint(job.code, job.builder)
             folder = _folder(job, this_run)
@@ -74,6 +75,9 @@ def _run(job: Job, code: Any) -> TrainedRun:
                 return finished
             context = _context(job, folder, this_run, replicas, claim)
             outcome = fit(builder, impressions, job.plan, job.settings, context)
+        outcome.model.trained_until = updates.trained_until(outcome, start)
+        if start and update:
+            updates.continue_signals(outcome.model, start, impressions)
         config, path = _configuration(job, outcome, context), folder.path if folder else None
         if not replicas.is_chief:
             return TrainedRun(outcome.model, {}, config, path)

@@ -66,13 +66,15 @@ def report_on_run(outcome: "Outcome", start: Ranker | None, data: Dataset, folde
     elif outcome.validation:
         note = "There is no labelled dev split. These impressions chose the best epoch, so the figures are optimistic."
         judged = replace(outcome.validation, notes=(*outcome.validation.notes, note))
-        earlier, split, model.signals = outcome.fitted, "held-out part", outcome.fitted_signals
+        earlier, split = outcome.fitted, "held-out part"
     else:
         logging.getLogger("kerasrec").info("There is no dev split and nothing was held out, so there is no report.")
         if folder:
             folder.save_json("metrics.json", {})
             (folder.path / "report.html").unlink(missing_ok=True)  # it would describe a run that was replaced
         return {}
+    if signals and not signals.accepts(judged):
+        model.signals = outcome.fitted_signals
     entries = scored(model.name, model, judged)
     if outcome.start_weights:  # a server would have fed both the same events, so only the weights are compared
         weights = model.get_weights()
@@ -82,5 +84,5 @@ def report_on_run(outcome: "Outcome", start: Ranker | None, data: Dataset, folde
         model.set_weights(weights)
     model.signals = signals
     entries[0] = replace(entries[0], history=outcome.history, best_epoch=outcome.best_epoch)
-    judged = with_overlaps(judged, {f"the {START}": start.seen_until} if start else {})
+    judged = with_overlaps(judged, {f"the {START}": start.trained_until} if start else {})
     return report_on(entries, judged, earlier, data.name, split, folder.path if folder else None)

@@ -106,6 +106,6 @@ def test_a_publisher(run):
     assert "signals" not in err  # they went on from where they stood
     assert kerasrec.load("runs/tuesday").signals.until == log.times.max()
     (judged,) = re.findall(r"held-out part: (\d+) impressions", out)
-    assert int(judged) == round(0.1 * (log.times >= tuesday).sum())  # the update read the new day alone
+    assert int(judged) == round(0.1 * (log.times > kerasrec.load("runs/monday").trained_until).sum())
     assert "too high" not in out
     assert "too high" in " ".join(run("evaluate", "--model=runs/tuesday", "--data=logs")[0].split())

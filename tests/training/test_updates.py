@@ -6,19 +6,24 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import kerasrec
 from kerasrec import KerasrecError
+from kerasrec.data.dataset import Dataset
 from kerasrec.data.log import UNKNOWN
-from kerasrec.data.writing import write_mind
+from kerasrec.data.writing import write_events, write_mind
 from kerasrec.models import growth
 from kerasrec.serving.forgetting import forget
 from kerasrec.serving.messages import Event
 from kerasrec.serving.store import Store
-from tests.support import awkward, clean, newsroom, scrambled, tiny
+from kerasrec.signals import SignalState
+from kerasrec.training.updates import untrained_part
+from tests.support import TINY, awkward, clean, newsroom, scrambled, tiny
 
 
 @cache
@@ -83,6 +88,51 @@ def test_an_update_continues_the_signals_and_keeps_a_start_that_nothing_beats(co
     assert not np.array_equal(new.signals.read(next_day), new.signals.read(anonymous))
     assert [forget(new, reader), forget(new, reader)] == [True, False]
     np.testing.assert_array_equal(new.signals.read(next_day), new.signals.read(anonymous))
+
+
+@pytest.mark.parametrize(("dev_share", "kept_days"), [(0, 2), (0.2, 99)])
+def test_a_week_of_updates_trains_on_every_click(tmp_path, monkeypatch, dev_share, kept_days):
+    """The steps are left out. Epoch 0 wins the first run and two of the updates."""
+    log, learned, wins = newsroom().train.take(slice(160)), set(), iter([0, 1, 1, 0, 1, 1, 0, 1])
+    log = replace(log, times=np.datetime64("2024-04-01", "us") + np.arange(160) * np.timedelta64(72, "m"))
+    write_events(log, tmp_path)
+    rows = pd.read_csv(tmp_path / "events.csv", parse_dates=["timestamp"])
+    days = (rows.timestamp - rows.timestamp.min()).dt.days
+
+    def fit(model, plan, run, context, callbacks):
+        context.state.best_weights, context.state.best_epoch = model.get_weights(), next(wins)
+        if context.state.best_epoch:
+            learned.update(offered[-1].times)
+
+    offered, model, unbroken = [], None, SignalState()
+    monkeypatch.setattr("kerasrec.training.run.epochs", lambda model, fitted, packs: offered.append(fitted))
+    monkeypatch.setattr("kerasrec.training.run._fit", fit)
+    monkeypatch.setattr("kerasrec.training.run._validate", lambda *_: 0.5)
+    monkeypatch.setattr("kerasrec.training.pipeline.report_on_run", lambda *_: {})
+    for day in range(8):
+        rows[days.between(day - kept_days, day)].to_csv(tmp_path / "events.csv", index=False)
+        options = {"init": model} if day else {"text_model": "none", **TINY["live_ranker"]}
+        model = kerasrec.train("live_ranker", tmp_path, dev_share=dev_share, **options).model
+        assert learned == set(log.times[log.times <= model.trained_until])
+        whole, counted = kerasrec.load_dataset(tmp_path, dev_share=0).train, unbroken.until or log.times[0] - 1
+        unbroken.observe(whole.take(np.flatnonzero((counted < whole.times) & (whole.times <= model.seen_until))))
+    assert len(learned) > 145
+    assert len(offered[5]) < 25  # a day and a little, not the whole log
+
+    model.save(tmp_path / "model.keras")
+    saved = kerasrec.load(tmp_path)
+    assert saved.trained_until == model.trained_until < saved.seen_until
+    next_day = replace(whole, times=np.full(len(whole), whole.times.max() + np.timedelta64(1, "h")))
+    np.testing.assert_allclose(saved.signals.read(next_day), unbroken.read(next_day), atol=1e-6)
+
+
+def test_a_list_is_offered_again_if_its_click_came_after_the_training():
+    log = newsroom().train.take(slice(50))
+    log = replace(log, times=np.sort(log.times), click_times=np.full(len(log.clicked), "NaT", "M8[us]"), part_of=None)
+    log.click_times[log.candidates.starts[[20, 30]]] = log.times[25], log.times[45]
+    data = Dataset("log", {"train": lambda: log}, lambda: log.articles)
+    part = untrained_part(data, SimpleNamespace(trained_until=log.times[40]), None)
+    np.testing.assert_array_equal(part.train.times, log.times[30:])
 
 
 def test_the_command_forgets_a_reader_in_a_file_and_in_a_store(command):
