@@ -11,7 +11,8 @@ from pathlib import Path
 
 from absl import app, flags
 
-from kerasrec.report.runs import compare_runs, format_comparison
+from kerasrec.report.comparison import format_comparison
+from kerasrec.report.runs import compare_runs
 from kerasrec.settings import MODELS
 
 TRAIN, TREES = ("-m", "kerasrec", "train"), (str(Path(__file__).with_name("trees.py")),)

@@ -11,13 +11,19 @@ from kerasrec.settings import option
 @dataclass(frozen=True)
 class Options:
     runs: tuple[str, ...] = option((), "A folder of runs, at any depth. Repeat it for several. The default is runs/.")
+    against: str = option(
+        "", "The name of a row. The others get a paired t-test of their AUC against it, over the seeds."
+    )
+    format: str = option("markdown", "The table's format: markdown, latex or csv.")
 
 
 OPTIONS = (Options, Format)
 
 
 def run(flags: Flags) -> str:
-    from kerasrec.report.runs import compare_runs, format_comparison
+    from kerasrec.report.comparison import format_comparison
+    from kerasrec.report.runs import compare_runs
 
-    rows = compare_runs(Path(folder).expanduser() for folder in flags.read(Options).runs or ["runs"])
-    return (as_json if flags.read(Format).json else format_comparison)(rows)
+    options = flags.read(Options)
+    rows = compare_runs([Path(folder).expanduser() for folder in options.runs or ["runs"]], options.against)
+    return as_json(rows) if flags.read(Format).json else format_comparison(rows, options.format)

@@ -37,7 +37,8 @@ def run(flags: Flags) -> str:
         return as_json({}) if json and runs[0].config["processes"] == 1 else ""
 
     from kerasrec.report import format_table
-    from kerasrec.report.runs import compare_runs, format_comparison
+    from kerasrec.report.comparison import format_comparison
+    from kerasrec.report.runs import compare_runs
 
     if seeds:
         return (as_json if json else format_comparison)(compare_runs(run.folder for run in runs if run.folder))

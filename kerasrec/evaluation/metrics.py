@@ -4,7 +4,8 @@ Scores are one flat array, in the order of `candidates.flat()`. Where candidates
 their orders, so it does not depend on where the file lists the click.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -14,22 +15,53 @@ from kerasrec.errors import KerasrecError
 
 CUTOFFS = (5, 10)
 METRICS = ("auc", "mrr", *(f"ndcg@{k}" for k in CUTOFFS))
+_TAKEN = {
+    *("auc", "mrr", "impressions", "skipped", "mode", "verdict", "dataset", "notes", "best_baseline", "rankers"),
+    *("differences", "slices", "k", "bootstrap", "metrics", "label", "name", "baseline", "ranker", "against"),
+    *("diversity", "coverage", "novelty", "learning_curve", "best_epoch", "colour"),
+}
+"""The keys that stand beside a metric's in a report."""
 BLOCK = 1 << 15
 """Candidates handled at a time. Sorting blocks keeps time linear in the log's size, and the work in the CPU's cache."""
 
 
-def ranking_metrics(scores: np.ndarray, labels: Ragged) -> dict[str, float]:
+Metric = Callable[[np.ndarray, np.ndarray], float]
+"""From one impression's labels and scores to a number, as scikit-learn's metrics take them."""
+
+
+@dataclass(frozen=True)
+class Measures:
+    """What is measured beside AUC and MRR."""
+
+    cutoffs: Sequence[int] = CUTOFFS
+    """Of nDCG."""
+    own: Mapping[str, Metric] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        cutoffs = self.cutoffs
+        if not np.iterable(cutoffs) or not all(isinstance(k, int | np.integer) and k > 0 for k in cutoffs):
+            raise KerasrecError(f"cutoffs must be a list of whole numbers above 0, such as 1,3,10, not {cutoffs}.")
+        object.__setattr__(self, "cutoffs", tuple(dict.fromkeys(cutoffs)))
+        if not isinstance(self.own, Mapping) or not all(map(callable, self.own.values())):
+            raise KerasrecError("metrics must map each name to a function of one impression's labels and scores.")
+        if taken := [name for name in self.own if name in _TAKEN or name.startswith("ndcg@")]:
+            raise KerasrecError(f"A report has its own {taken[0]!r}. Give your metric another name.")
+
+
+def ranking_metrics(scores: np.ndarray, labels: Ragged, measures: Measures | None = None) -> dict[str, float]:
     """The mean of each metric, the count of `impressions` behind it, and the count `skipped` for having one class."""
-    return summarize(impression_metrics(scores, labels))
+    return summarize(impression_metrics(scores, labels, measures))
 
 
-def impression_metrics(scores: np.ndarray, labels: Ragged) -> dict[str, np.ndarray]:
+def impression_metrics(scores: np.ndarray, labels: Ragged, measures: Measures | None = None) -> dict[str, np.ndarray]:
     """Each metric for each impression. It is NaN where all of the candidates were clicked, or none."""
-    scores = checked_scores(scores, labels)
-    table = np.empty((len(METRICS), len(labels)))
+    scores, measures = checked_scores(scores, labels), measures or Measures()
+    names = ["auc", "mrr", *(f"ndcg@{k}" for k in measures.cutoffs)]
+    table = np.empty((len(names), len(labels)))
     for rows, items in blocks(labels):
-        table[:, rows] = _block_metrics(scores[items], labels.take(rows))
-    return dict(zip(METRICS, table, strict=True))
+        table[:, rows] = _block_metrics(scores[items], labels.take(rows), measures.cutoffs)
+    own = {name: _own_metric(name, metric, scores, labels, table[0]) for name, metric in measures.own.items()}
+    return dict(zip(names, table, strict=True)) | own
 
 
 def summarize(metrics: dict[str, np.ndarray]) -> dict[str, float]:
@@ -78,7 +110,20 @@ def _sort_keys(scores: np.ndarray, owners: np.ndarray) -> np.ndarray:
     return owners * len(scores) + np.unique(-scores, return_inverse=True)[1]
 
 
-def _block_metrics(scores: np.ndarray, labels: Ragged) -> np.ndarray:
+def _own_metric(name: str, metric: Metric, scores: np.ndarray, labels: Ragged, aucs: np.ndarray) -> np.ndarray:
+    """Each list comes in a fixed random order, so that the function's ties do not fall to the order of the file."""
+    values, lists = np.full(len(labels), np.nan), Ragged.from_lengths(scores, labels.lengths)
+    rng = np.random.default_rng(0)
+    for row in np.flatnonzero(~np.isnan(aucs)).tolist():
+        order = rng.permutation(len(clicked := labels[row]))
+        value = metric(clicked[order], lists[row][order])
+        if not (isinstance(value, float | int | np.number | np.bool_) and np.isfinite(value)):
+            raise KerasrecError(f"The metric {name} must give one finite number for an impression, not {value!r}.")
+        values[row] = value
+    return values
+
+
+def _block_metrics(scores: np.ndarray, labels: Ragged, cutoffs: Sequence[int]) -> np.ndarray:
     """Returns `(metrics, impressions)`."""
     lengths, owners, clicked = labels.lengths, labels.owners(), np.flatnonzero(labels.flat())
     keys, rows = _sort_keys(scores, owners), owners[clicked]
@@ -99,5 +144,5 @@ def _block_metrics(scores: np.ndarray, labels: Ragged) -> np.ndarray:
     with np.errstate(divide="ignore", invalid="ignore"):
         # The clicks' ranks add up to 1 + ... + clicks, plus one for each pair that is in the wrong order.
         wrong = np.bincount(rows, (above + 1 + through) / 2, len(labels)) - clicks * (clicks + 1) / 2
-        ndcg = [earned_share((rank <= k) / np.log2(rank + 1)) for k in CUTOFFS]
+        ndcg = [earned_share((rank <= k) / np.log2(rank + 1)) for k in cutoffs]
         return np.where(pairs > 0, [1 - wrong / pairs, earned_share(1 / rank, ideal=False), *ndcg], np.nan)

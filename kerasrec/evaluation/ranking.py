@@ -1,6 +1,6 @@
 """A model's ranking of a log: as metrics, as a Keras callback, and as a leaderboard submission."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +9,30 @@ import numpy as np
 
 from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
-from kerasrec.evaluation.metrics import METRICS, ranking_metrics
+from kerasrec.evaluation.metrics import CUTOFFS, METRICS, Measures, Metric, ranking_metrics
 from kerasrec.evaluation.scoring import MODES, Diverged, score
 from kerasrec.evaluation.submission import write_submission
 from kerasrec.models.ranker import Ranker
 
 
-def evaluate(model: Ranker, impressions: Impressions, *, replay_clicks: bool = True) -> dict[str, Any]:
+def evaluate(
+    model: Ranker,
+    impressions: Impressions,
+    *,
+    replay_clicks: bool = True,
+    cutoffs: Sequence[int] = CUTOFFS,
+    metrics: Mapping[str, Metric] | None = None,
+) -> dict[str, Any]:
     """`auc`, `mrr`, `ndcg@5` and `ndcg@10`, each a mean over `impressions`, and how many were `skipped`.
 
     For a model with signals, `mode` says whether they saw the log's clicks, each after the feedback delay. Only
     `replay_clicks=False` compares with published figures.
+
+    `cutoffs` are those of nDCG. `metrics` names functions from one impression's labels and scores to a number.
     """
-    labels = impressions.labels
-    metrics = ranking_metrics(score(model, impressions, replay_clicks=replay_clicks), labels)
-    return {**metrics, "mode": MODES[replay_clicks]} if model.signals else metrics
+    labels, measures = impressions.labels, Measures(cutoffs, metrics or {})
+    means = ranking_metrics(score(model, impressions, replay_clicks=replay_clicks), labels, measures)
+    return {**means, "mode": MODES[replay_clicks]} if model.signals else means
 
 
 def predict(

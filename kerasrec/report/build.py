@@ -9,7 +9,7 @@ import numpy as np
 
 from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
-from kerasrec.evaluation.metrics import METRICS, checked_scores, impression_metrics, summarize
+from kerasrec.evaluation.metrics import Measures, checked_scores, impression_metrics, summarize
 from kerasrec.report.bootstrap import RESAMPLES, Bootstrap, Estimate, estimate
 from kerasrec.report.scored import Scored
 from kerasrec.report.slices import slices
@@ -30,6 +30,7 @@ def build_report(
     split: str | None = None,
     k: int = 5,
     seed: int = 0,
+    measures: Measures | None = None,
 ) -> dict[str, Any]:
     """Compares `models` with each other and with the baselines. `docs/report.md` lists the keys of the result.
 
@@ -43,6 +44,7 @@ def build_report(
         split: What to call this part of it.
         k: The length of the lists whose diversity, coverage and novelty are measured.
         seed: Fixes the bootstrap, and how ties are broken in those lists.
+        measures: Other cutoffs, and metrics of your own.
     """
     if not models or k < 1:
         raise KerasrecError("A report needs at least one model, and k of at least 1.")
@@ -50,7 +52,7 @@ def build_report(
     baselines = _baselines(impressions, earlier)
     models = _named_apart(models, taken={baseline.label for baseline in baselines})
     rankers = [*models, *baselines]
-    measured = {ranker.label: impression_metrics(ranker.scores, labels) for ranker in rankers}
+    measured = {ranker.label: impression_metrics(ranker.scores, labels, measures) for ranker in rankers}
     headline = summarize(measured[models[0].label])
     scored = ~np.isnan(measured[models[0].label]["auc"])
     bootstrap = Bootstrap(impressions.users, scored, seed)
@@ -60,7 +62,9 @@ def build_report(
     }
 
     def difference(first: Scored, second: Scored) -> dict[str, Estimate]:
-        return {metric: estimate(means[first.label][metric] - means[second.label][metric]) for metric in METRICS}
+        return {
+            metric: estimate(means[first.label][metric] - means[second.label][metric]) for metric in means[first.label]
+        }
 
     trained = [model for model in models if not model.is_start]
     leader, best = (max(group, key=lambda ranker: means[ranker.label]["auc"][0]) for group in (trained, baselines))
@@ -71,6 +75,7 @@ def build_report(
     conclusion = verdict(subject, {other.name: difference(leader, other)["auc"] for other in baselines}, best.name)
     return {
         **headline,
+        "metrics": list(means[leader.label]),
         "verdict": conclusion + (f" {added(difference(leader, start)['auc'], models[0].best_epoch)}" if start else ""),
         "dataset": {"name": name, "split": split, "readers": bootstrap.readers, **_describe(impressions)},
         "notes": _notes(impressions),

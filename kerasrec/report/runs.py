@@ -4,13 +4,14 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.metrics import METRICS
-from kerasrec.report.wording import ABSENT, HEADINGS, points
+from kerasrec.report.comparison import VARIETY
 
 _INCIDENTAL = {
     *("seed", "seeds", "run_fingerprint", "best_epoch", "given", "versions", "devices", "processes"),
@@ -37,49 +38,45 @@ class _Run:
         return json.dumps({name: self.config[name] for name in sorted(self.config.keys() - _INCIDENTAL)})
 
     @property
+    def rankers(self) -> list[dict[str, Any]]:
+        """The model's entries in the report, which come first: one for each mode."""
+        first = self.report["rankers"][0]
+        return [each for each in self.report["rankers"] if each["name"] == first["name"] and not each["baseline"]]
+
+    @property
+    def figures(self) -> list[float]:
+        return [ranker[metric]["value"] for ranker in self.rankers for metric in METRICS]
+
+    @property
     def flags(self) -> list[str]:
         return [f"{name}={value}" for name, value in self.config.get("given", {}).items()]
 
 
-def compare_runs(folders: Iterable[Path]) -> list[dict[str, Any]]:
+def compare_runs(folders: Iterable[Path], against: str = "") -> list[dict[str, Any]]:
     """A row for each baseline and each experiment among the runs in `folders`, at any depth, data set by data set.
 
-    A row has `data`, `split`, `ranker`, `seeds`, the AUC's `spread` over them, and for each metric the mean of the
-    runs' estimates. An experiment is named by its model and by those of its flags that not every run was given.
+    An experiment is named by its model and by those of its flags that not every run was given. `docs/report.md` lists
+    a row's keys.
+
+    Args:
+        folders: Of runs, or of folders of them.
+        against: The name of a row. The others of its data set get a paired test of their AUC against it.
     """
     by_data: dict[str, list[_Run]] = defaultdict(list)
     for folder in folders:
-        for run in _read(folder):
+        for run in _read(Path(folder)):
             by_data[run.data].append(run)
     rows, taken = [], Counter[str]()
     for runs in by_data.values():
         name, split = (runs[0].report["dataset"][key] for key in ("name", "split"))
-        name = _numbered(name, taken)
-        rows += [{"data": name, "split": split, **row} for row in _rows(runs)]
+        name, group = _numbered(name, taken), _rows(runs)
+        reference = next((row for row in group if row["ranker"] == against), None)
+        for row in group:
+            test = _paired_test(row, reference) if reference and row is not reference else None
+            rows.append({"data": name, "split": split, **row, "test": test})
+    if against and against not in (names := dict.fromkeys(row["ranker"] for row in rows)):
+        raise KerasrecError(f"--against must name a row: {', '.join(map(repr, names))}.")
     return rows
-
-
-def format_comparison(rows: Sequence[Mapping[str, Any]]) -> str:
-    """The rows as a Markdown table, which also lines up in a terminal."""
-    auc, *others = HEADINGS.values()
-    table = [["Data", "Ranker", "Seeds", f"{auc} (95% interval)", "Seeds' spread", *others]]
-    for row in rows:
-        value, low, high = (points(row["auc"][part]) for part in ("value", "low", "high"))
-        table.append(
-            [
-                ", ".join(filter(None, [row["data"], row["split"]])),
-                row["ranker"],
-                str(len(row["seeds"]) or ""),
-                f"{value} ({ABSENT if low == ABSENT else f'{low}–{high}'})",
-                points(row["spread"]) if len(row["seeds"]) > 1 else "",
-                *(points(row[metric]["value"]) for metric in METRICS[1:]),
-            ]
-        )
-    table = [[" ".join(cell.split()).replace("|", r"\|") for cell in line] for line in table]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    table.insert(1, ["-" * width if place < 2 else "-" * (width - 1) + ":" for place, width in enumerate(widths)])
-    lines = ([*map(str.ljust, line[:2], widths), *map(str.rjust, line[2:], widths[2:])] for line in table)
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _read(folder: Path) -> list[_Run]:
@@ -90,9 +87,9 @@ def _read(folder: Path) -> list[_Run]:
         try:
             run = _Run(*(json.loads(file.read_bytes()) for file in (path, metrics)))
             if run.report:  # empty if nothing was held out
-                _ = run.data, run.config["seed"], run.report["rankers"]
+                _ = run.data, run.config["seed"], run.figures
                 runs.append(run)
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, LookupError, TypeError) as error:
             raise KerasrecError(f"{path.parent} does not hold a run of `kerasrec train`: {error!r}") from error
     if not runs:
         raise KerasrecError(f"{folder} holds no finished run with a report.")
@@ -100,20 +97,34 @@ def _read(folder: Path) -> list[_Run]:
 
 
 def _rows(runs: Sequence[_Run]) -> list[dict[str, Any]]:
-    rows = [_row(each["label"], [], [each]) for each in runs[0].report["rankers"] if each["baseline"]]
-    experiments: dict[str, dict[int, _Run]] = defaultdict(dict)
-    for run in runs:
-        experiments[run.experiment][run.config["seed"]] = run
+    rows = [_row(each["label"], [each], []) for each in runs[0].report["rankers"] if each["baseline"]]
     common, taken = set.intersection(*(set(run.flags) for run in runs)), Counter[str]()
-    for by_seed in experiments.values():
-        repeats = list(by_seed.values())
-        name = " ".join([repeats[0].config["model"], *(flag for flag in repeats[0].flags if flag not in common)])
+    experiments = _experiments(runs)
+    names = [
+        " ".join([run.config["model"], *(flag for flag in run.flags if flag not in common)]) for run, *_ in experiments
+    ]
+    codes = [run.config.get("code_fingerprint") for run, *_ in experiments]
+    for name, code, repeats in zip(names, codes, experiments, strict=True):
+        if code and len({other for same, other in zip(names, codes, strict=True) if same == name}) > 1:
+            name += f" code={code[:6]}"
         name = _numbered(name, taken)
-        own = [[each for each in run.report["rankers"] if each["name"] == run.config["model"]] for run in repeats]
-        for rankers in zip(*own, strict=True):
+        for rankers in zip(*(run.rankers for run in repeats), strict=True):
             mode = rankers[0]["mode"]
-            rows.append(_row(f"{name} ({mode})" if mode else name, sorted(by_seed), rankers))
+            rows.append(_row(f"{name} ({mode})" if mode else name, rankers, repeats))
     return rows
+
+
+def _experiments(runs: Sequence[_Run]) -> list[list[_Run]]:
+    """Runs that differ in their seed alone. A run is left out only if another with its seed has the same figures.
+
+    If the figures differ, so did something that `config.json` does not record, and the run gets another row.
+    """
+    experiments: dict[tuple[str, int], dict[int, _Run]] = defaultdict(dict)
+    for run in runs:
+        for number in count():
+            if experiments[run.experiment, number].setdefault(run.config["seed"], run).figures == run.figures:
+                break
+    return [[by_seed[seed] for seed in sorted(by_seed)] for by_seed in experiments.values()]
 
 
 def _numbered(name: str, taken: Counter[str]) -> str:
@@ -121,11 +132,43 @@ def _numbered(name: str, taken: Counter[str]) -> str:
     return name + f" #{taken[name]}" * (taken[name] > 1)
 
 
-def _row(name: str, seeds: list[int], rankers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    def mean(metric: str, part: str) -> float | None:
-        values = [ranker[metric][part] for ranker in rankers]
+def _row(name: str, rankers: Sequence[Mapping[str, Any]], runs: Sequence[_Run]) -> dict[str, Any]:
+    def mean(values: list[Any]) -> float | None:
         return None if None in values else fmean(values)
 
+    def over_seeds(values: list[Any]) -> dict[str, float | None]:
+        return {"value": mean(values), "deviation": None if None in values or len(values) < 2 else stdev(values)}
+
     aucs = [ranker["auc"]["value"] for ranker in rankers]
-    means = {metric: {part: mean(metric, part) for part in ("value", "low", "high")} for metric in METRICS}
-    return {"ranker": name, "seeds": seeds, "spread": max(aucs) - min(aucs), **means}
+    return {
+        "ranker": name,
+        "seeds": [run.config["seed"] for run in runs],
+        "kept_epoch_0": [run.config["seed"] for run in runs if run.config.get("best_epoch") == 0],
+        "aucs": aucs,
+        "spread": max(aucs) - min(aucs),
+        **{
+            metric: over_seeds([ranker[metric]["value"] for ranker in rankers])
+            | {end: mean([ranker[metric][end] for ranker in rankers]) for end in ("low", "high")}
+            for metric in METRICS
+        },
+        **{measure: over_seeds([ranker.get(measure) for ranker in rankers]) for measure in VARIETY},
+    }
+
+
+def _paired_test(row: Mapping[str, Any], reference: Mapping[str, Any]) -> dict[str, Any]:
+    """A two-sided t-test on the differences in AUC, over the seeds that both have. A baseline serves every seed."""
+    from scipy.stats import ttest_1samp
+
+    def by_seed(one: Mapping[str, Any], other: Mapping[str, Any]) -> dict[int, float]:
+        if not one["seeds"]:
+            return dict.fromkeys(other["seeds"], one["aucs"][0])
+        return dict(zip(one["seeds"], one["aucs"], strict=True))
+
+    mine, theirs = by_seed(row, reference), by_seed(reference, row)
+    gaps = [mine[seed] - theirs[seed] for seed in mine if seed in theirs]
+    return {
+        "against": reference["ranker"],
+        "pairs": len(gaps),
+        "difference": fmean(gaps) if gaps else row["auc"]["value"] - reference["auc"]["value"],
+        "p": float(ttest_1samp(gaps, 0).pvalue) if len(gaps) > 1 and stdev(gaps) > 1e-12 else None,
+    }

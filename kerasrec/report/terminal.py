@@ -5,7 +5,7 @@ from textwrap import fill
 from typing import Any
 
 from kerasrec.report.bootstrap import Estimate
-from kerasrec.report.wording import HEADINGS, bits, extent, interval, points
+from kerasrec.report.wording import bits, extent, heading, interval, points
 
 WIDTH = 100
 
@@ -13,10 +13,13 @@ WIDTH = 100
 def format_table(report: Mapping[str, Any]) -> str:
     """The tables of a result of `build_report`, ending with the verdict, which so stays on the screen."""
     rankers, data, k = report["rankers"], report["dataset"], report["k"]
-    auc, *others = HEADINGS.values()
+    auc, *others = map(heading, report["metrics"])
     columns = [auc, "95% interval", *others]
-    accuracy = [[row["label"], *_metrics(row)] for row in rankers]
-    gaps = [[f"{row['ranker']} - {row['against']}", *_metrics(row, True)] for row in report["differences"]]
+    accuracy = [[row["label"], *_metrics(row, report["metrics"])] for row in rankers]
+    gaps = [
+        [f"{row['ranker']} - {row['against']}", *_metrics(row, report["metrics"], True)]
+        for row in report["differences"]
+    ]
     variety = [
         [row["label"], points(row["diversity"]), points(row["coverage"]), bits(row["novelty"])] for row in rankers
     ]
@@ -42,8 +45,8 @@ def format_table(report: Mapping[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
-def _metrics(row: Mapping[str, Estimate], signed: bool = False) -> list[str]:
-    auc, *others = (points(row[metric]["value"], signed) for metric in HEADINGS)
+def _metrics(row: Mapping[str, Estimate], metrics: list[str], signed: bool = False) -> list[str]:
+    auc, *others = (points(row[metric]["value"], signed) for metric in metrics)
     return [auc, interval(row["auc"], signed), *others]
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kerasrec.evaluation.metrics import METRICS
 from kerasrec.report.bootstrap import Estimate, direction
 
-HEADINGS = {name: name.upper().replace("NDCG", "nDCG") for name in METRICS}
 ABSENT = "n/a"
+
+
+def heading(metric: str) -> str:
+    return metric.upper() if metric in ("auc", "mrr") else metric.replace("ndcg@", "nDCG@")
 
 
 def points(value: float | None, signed: bool = False) -> str:

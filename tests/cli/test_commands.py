@@ -131,6 +131,23 @@ def test_several_models_are_compared(command, model):
     assert Path("report/report.html").exists()
 
 
+def test_other_cutoffs_and_a_metric_of_ones_own(command, model):
+    Path("mine.py").write_text(
+        "from sklearn.metrics import roc_auc_score\ndef hit(labels, scores): return labels[scores.argmax()]"
+    )
+    arguments = ["evaluate", model, CLEAN, "--code=mine.py", "--cutoffs=1,3", "--metric=hit", "--metric=roc_auc_score"]
+    assert "nDCG@1 nDCG@3 hit roc_auc_score" in " ".join(command(*arguments, "--output=report")[1].split())
+    report = json.loads(Path("report/metrics.json").read_text())
+    assert (report["hit"], report["roc_auc_score"]) == pytest.approx((report["ndcg@1"], report["auc"]))
+    loaded = kerasrec.load(model.partition("=")[2])
+    found = kerasrec.evaluate(loaded, clean(), cutoffs=[3], metrics={"size": lambda labels, scores: len(scores)})
+    assert (found["ndcg@3"], found["size"]) == pytest.approx((report["ndcg@3"], clean().candidates.lengths.mean()))
+    for options in {"cutoffs": [0]}, {"metrics": {"auc": max}}, {"metrics": {"all": lambda labels, scores: scores}}:
+        with pytest.raises(kerasrec.KerasrecError, match=r"cutoffs|metric"):
+            kerasrec.evaluate(loaded, clean(), **options)
+    assert "function in --code" in command(*arguments, "--metric=missing")[2]
+
+
 def test_inspect(command):
     status, out, _ = command("inspect", CLEAN, "--json")
     assert status == 0

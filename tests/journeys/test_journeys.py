@@ -65,7 +65,7 @@ def test_a_researcher(run, command):
     (code,) = blocks(ROOT / "docs/research.md", "python")
     Path("recency.py").write_text(code)
     printed = {words[0]: run(*words)[0] for words in commands("docs/research.md")}
-    assert re.findall(r"\| (lstur.*?) +\| +(\d)", printed["compare"]) == [
+    assert re.findall(r"\| (lstur.*?)(?: \(kept.*?)? +\| +(\d)", printed["compare"]) == [
         ("lstur_con", "3"),
         ("lstur_con long_term=False", "3"),
     ]

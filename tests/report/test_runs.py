@@ -1,22 +1,32 @@
+import csv
+import io
 import json
 
 import pytest
 
 from kerasrec import KerasrecError
 from kerasrec.evaluation.metrics import METRICS
-from kerasrec.report.runs import compare_runs, format_comparison
+from kerasrec.report.comparison import format_comparison
+from kerasrec.report.runs import compare_runs
 
 
-def write(folder, auc, seed, data="a", **given):
+def write(folder, auc, seed, data="a", recorded=(), **given):
     def ranker(name, value):
         estimates = {metric: {"value": value, "low": value - 0.1, "high": value + 0.1} for metric in METRICS}
-        return {"name": name, "label": name, "mode": None, "baseline": name == "random", **estimates}
+        return {
+            "name": name,
+            "label": name,
+            "mode": None,
+            "baseline": name == "random",
+            "diversity": value / 2,
+            **estimates,
+        }
 
     given["epochs"] = 2
     config = {"model": "nrms", "seed": seed, "output": str(folder), "data_fingerprint": data, "given": given, **given}
     report = {"dataset": {"name": f"{data}|", "split": "dev"}, "impressions": 9}
     folder.mkdir(parents=True)
-    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "config.json").write_text(json.dumps(config | dict(recorded)))
     (folder / "metrics.json").write_text(
         json.dumps({**report, "rankers": [ranker("nrms", auc), ranker("random", 0.5)]})
     )
@@ -35,7 +45,47 @@ def test_only_runs_that_differ_in_their_seed_are_averaged(tmp_path):
         ("b|", "nrms", [0], 0.9),
     ]
     line = " ".join(format_comparison(rows).splitlines()[3].split())
-    assert line == r"| a\|, dev | nrms | 2 | 65.0 (55.0–75.0) | 10.0 | 65.0 | 65.0 | 65.0 |"
+    metrics = r"65.00 ± 7.07 | 55.0–75.0 | 65.00 ± 7.07 | 65.00 ± 7.07 | 65.00 ± 7.07"
+    assert line == rf"| a\|, dev | nrms | 2 | {metrics} | 32.50 ± 3.54 | n/a | n/a |"
+
+
+def test_no_run_with_figures_of_its_own_is_dropped_and_epoch_0_is_named(tmp_path):
+    for number, (auc, code, epoch) in enumerate([(0.6, "aaaaaa", 0), (0.6, "bbbbbb", 1), (0.7, "bbbbbb", 1)]):
+        write(tmp_path / str(number), auc, 4, recorded={"code_fingerprint": code, "best_epoch": epoch})
+    _, *rows = compare_runs([tmp_path])
+    assert [(row["ranker"], row["aucs"], row["kept_epoch_0"]) for row in rows] == [
+        ("nrms code=aaaaaa", [0.6], [4]),
+        ("nrms code=bbbbbb", [0.6], []),
+        ("nrms code=bbbbbb #2", [0.7], []),
+    ]
+    for format in "markdown", "latex":
+        assert format_comparison(rows, format).count("(kept epoch 0: seed 4)") == 1
+
+
+def test_the_paired_test_pairs_by_seed(tmp_path):
+    for seed, auc in enumerate([0.60, 0.70, 0.80, 0.10]):
+        write(tmp_path / f"a{seed}", auc, seed)
+    for seed, auc in (2, 0.83), (0, 0.61), (1, 0.72):
+        write(tmp_path / f"b{auc}", auc, seed, heads=2)
+    write(tmp_path / "c", 0.9, 0, heads=3)
+    random, reference, two, three = (row["test"] for row in compare_runs([tmp_path], "nrms"))
+    t = 0.02 / (0.01 / 3**0.5)
+    p = 1 - t / (t**2 + 2) ** 0.5  # Student's distribution with two degrees of freedom
+    assert two == {"against": "nrms", "pairs": 3, "difference": pytest.approx(0.02), "p": pytest.approx(p)}
+    assert (reference, random["pairs"], random["difference"], three["p"]) == (None, 4, pytest.approx(-0.05), None)
+    with pytest.raises(KerasrecError, match="'nrms heads=2'"):
+        compare_runs([tmp_path], "naml")
+
+
+def test_names_stay_text_in_each_format(tmp_path):
+    write(tmp_path / "run", 0.6, 0, '=a_b,"\n<i>*_c_ \\input{x}&50%')
+    rows = compare_runs([tmp_path], "nrms")
+    assert r'| =a_b," \<i\>\*\_c\_ \\input{x}\&50%\|, dev |' in format_comparison(rows)
+    latex = r'=a\_b," \textless{}i\textgreater{}{*}\_c\_ \textbackslash{}input\{x\}\&50\%\textbar{}, dev & nrms & 1 &'
+    assert latex in format_comparison(rows, "latex")
+    random, model = csv.DictReader(io.StringIO(format_comparison(rows, "csv")))
+    assert (model["data"], model["auc"]) == (r"""'=a_b," <i>*_c_ \input{x}&50%|""", "0.6")
+    assert float(random["auc_difference"]) == pytest.approx(-0.1)
 
 
 def test_a_folder_with_no_run_or_a_damaged_one_is_refused(tmp_path):
