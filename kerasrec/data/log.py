@@ -133,10 +133,12 @@ class Impressions:
 
     def reader_ids(self) -> np.ndarray:
         """The ids of the readers who have an impression here. `user_ids` may hold others too."""
-        return self.user_ids[np.unique(self.users[self.users != UNKNOWN])]
+        return self.user_ids[np.flatnonzero(np.bincount(self.users[self.users != UNKNOWN]))]
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        """Some of the impressions, over the same articles."""
+        """Some of the impressions, over the same articles. Consecutive ones share this log's arrays."""
+        if isinstance(rows, np.ndarray) and len(rows) > 1 and rows[0] >= 0 and (np.diff(rows) == 1).all():
+            rows = slice(rows[0], rows[-1] + 1) if rows.dtype.kind == "i" and rows[-1] < len(self) else rows
         return replace(
             self,
             ids=self.ids[rows],

@@ -82,6 +82,10 @@ def _save(path: Path, state: str, splits: Splits) -> None:
             return {"dict": value}
         if not isinstance(value, np.ndarray):
             return value
+        if isinstance(base := value.base, np.ndarray) and base.ndim == 1 and base.dtype == value.dtype:
+            start = (value.ctypes.data - base.ctypes.data) // value.itemsize
+            if value.flags.c_contiguous and base.flags.c_contiguous:
+                return {"slice": [store(base), start, start + len(value)]}
         key = str(id(value))
         if key not in arrays:
             arrays[key] = _to_bytes(pa.array(value, TEXT)) if value.dtype == object else value
@@ -114,6 +118,8 @@ def _load(path: Path, state: str, articles: Articles, read: Callable[[], Splits]
             return Ragged(*map(restore, key))
         if kind == "clicks":
             return LoneClicks(*map(restore, key))
+        if kind == "slice":
+            return restore(key[0])[key[1] : key[2]]
         if kind == "dict":
             return key
         if key not in arrays:

@@ -44,7 +44,7 @@ def read_delimited(lines: Lines, selection: Selection) -> Iterator[Block]:
         same = [pc.equal(column, header[place]) for place, column in zip(wanted, cells, strict=True)]
         if not (keep := ~np.logical_and.reduce(same)).all():
             cells, numbers = [column.filter(keep) for column in cells], numbers[keep]
-        yield Block(header, places, dict(zip(wanted, cells, strict=True)), numbers)
+        yield Block(header, places, dict(zip(wanted, cells, strict=True)), numbers, trimmed=True)
         first_row, start = "", lines.count
 
 

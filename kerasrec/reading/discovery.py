@@ -108,7 +108,8 @@ def _by_split(source: Path, found: list[_Found]) -> dict[str, list[_Found]]:
         hint = " Save spreadsheets as CSV." * any(name.lower().endswith(SPREADSHEETS) for name in names)
         raise KerasrecError(
             f"{source} holds no click log: no behaviors.tsv (MIND), behaviors.parquet (EB-NeRD), or events.csv, "
-            f".tsv, .parquet or .jsonl (your own). It holds: {', '.join(names[:10]) or 'nothing'}.{hint}"
+            f".tsv, .parquet or .jsonl (your own). It holds: {', '.join(names[:10]) or 'nothing'}.{hint} "
+            "Tables with other names take --articles and --events."
         )
     logs: dict[str, list[_Found]] = {}
     for part in found:
@@ -139,11 +140,11 @@ def _rival(tables: list[File]) -> File | None:
 
 def _describe(split: str, parts: list[_Found]) -> Log:
     file, table, folders = parts[0]
-    if not (catalogue := _catalogue(folders, split)):
+    catalogue = _catalogue(folders, split)
+    if not (articles := tuple(file for table in catalogue for file in table_files(table))):
         raise KerasrecError(f"{table} has no articles beside it: no news.tsv, articles.csv or articles.parquet.")
     if rival := _rival(catalogue):
         raise KerasrecError(f"There are two articles tables, {catalogue[0]} and {rival}. Move one away.")
-    articles = tuple(file for table in catalogue for file in table_files(table))
     if _role(table.name)[0] not in BEHAVIORS:
         return Log("events", tuple(part.file for part in parts), articles)
     if split_name(file)[1] not in PARQUET or _role(catalogue[0].name)[0] == "news":

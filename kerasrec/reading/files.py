@@ -49,7 +49,7 @@ def children(folder: File) -> list[File]:
         inside: list[File] = list((open_zip(folder) if is_zip(folder) else folder).iterdir())
     if any(child.name == "_delta_log" for child in inside):
         raise KerasrecError(f"{folder} is a Delta table, whose files hold deleted rows too. Export it as Parquet.")
-    return sorted(filter(_is_visible, inside), key=_natural)
+    return sorted((child for child in inside if _is_visible(child.name)), key=_natural)
 
 
 def table_files(place: File) -> list[File]:
@@ -60,7 +60,8 @@ def table_files(place: File) -> list[File]:
         return [place]
     else:
         matches = map(Path, glob.glob(str(place), recursive=True))  # noqa: PTH207, as the pattern may be absolute
-        parts = sorted(filter(_is_visible, matches), key=_natural)
+        shown = (path for path in matches if all(map(_is_visible, set(path.parts) - set(Path(str(place)).parts))))
+        parts = sorted(shown, key=_natural)
     found: list[File] = []
     for part in parts:
         if part.is_dir() or is_zip(part) or split_name(part)[1] in ("", *SUFFIXES, *SPREADSHEETS):
@@ -132,8 +133,8 @@ def _reporting(file: File) -> Iterator[None]:
         raise KerasrecError(f"{file} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
 
 
-def _is_visible(file: File) -> bool:
-    return not file.name.startswith((".", "~$")) and ("=" in file.name or not file.name.startswith("_"))
+def _is_visible(name: str) -> bool:
+    return not name.startswith((".", "~$")) and ("=" in name or not name.startswith("_"))
 
 
 def _natural(file: File) -> list[str]:
@@ -168,6 +169,9 @@ class Lines:
         self._encoding = encoding
         # Undecodable bytes are let through here and refused in `read`, which knows their line.
         self._text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+
+    def close(self) -> None:
+        self._text.close()
 
     def read(self, size: int = 0) -> str:
         """The lines that hold the next `size` characters, at least one. Empty at the end of the file."""

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -37,7 +37,8 @@ def read_file(file: File, selection: Selection, encoding: str) -> Iterator[Block
             yield from _from_parquet(file, stream, selection)
         else:
             read = _from_json_lines if suffix in JSON_LINES else read_delimited
-            yield from read(Lines(stream, str(file), encoding), selection)
+            with closing(Lines(stream, str(file), encoding)) as lines:
+                yield from read(lines, selection)
 
 
 def read_frame(frame: "pd.DataFrame", selection: Selection, name: str) -> Iterator[Block]:
@@ -47,7 +48,10 @@ def read_frame(frame: "pd.DataFrame", selection: Selection, name: str) -> Iterat
         frame = frame.reset_index(levels)
     header = [str(column) for column in frame.columns]
     places = selection.resolve(header, name)
-    columns = {place: _from_series(frame.iloc[:, place]) for place in places.values()}
+    try:
+        columns = {place: _from_series(frame.iloc[:, place]) for place in places.values()}
+    except UnicodeError as error:
+        raise KerasrecError(f"{name} holds text that is not valid Unicode: {error}.") from None
     yield Block(header, places, columns, np.arange(len(frame)), "position")
 
 

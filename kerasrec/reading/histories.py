@@ -22,9 +22,10 @@ class Histories:
         """Each reader's clicks strictly before each time, as windows on one list. `self.times` lies beside it."""
         order = np.sort(_keys(users, np.arange(len(users)))) & _PLACE  # searching in order stays in the cache
         last = _keys(users, np.searchsorted(self._moments, times.view(np.int64)))[order]
-        starts, stops = np.empty((2, len(users)), np.int64)
-        starts[order], stops[order] = np.searchsorted(self._keys, last & ~_PLACE), np.searchsorted(self._keys, last)
-        return Ragged(self._articles, starts, stops)
+        stops = np.empty(len(users), np.int64)
+        stops[order] = np.searchsorted(self._keys, last)
+        readers = np.arange(UNKNOWN, users.max(initial=0) + 1)
+        return Ragged(self._articles, np.searchsorted(self._keys, readers << 32)[users - UNKNOWN], stops)
 
 
 def _keys(users: np.ndarray, places: np.ndarray) -> np.ndarray:

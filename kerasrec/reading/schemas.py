@@ -39,7 +39,9 @@ class Schema:
             if found := [key for key in names if key in keys]:
                 places[field] = keys.index(found[0])
                 if field == "user_id" and len(found) > 1:
-                    places |= {READER + names[key]: keys.index(key) for key in found}
+                    places |= {
+                        READER + names[key]: keys.index(key) for key in found if key == found[0] or key.endswith("id")
+                    }
         return places
 
     def fits(self, places: Places) -> bool:

@@ -1,7 +1,6 @@
 """One way to read a table, whatever its format and however many files hold it."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -31,22 +30,29 @@ def read_table(source: Source, schema: Schema, options: ReadOptions) -> Table:
 
 
 def read_tables(sources: Sequence[Source], schema: Schema, options: ReadOptions) -> list[Table]:
-    """The tables of one log. Where several columns name the reader, the one that is filled most often counts."""
+    """The tables of one log, which all take their reader from one column."""
     tables = [list(read_blocks(source, schema, options)) for source in sources]
-    filled: Counter[str] = Counter()
-    for block in (block for blocks in tables for block in blocks):
-        fields = [field for field in block.columns if field.startswith(READER)]
-        filled.update({field: pc.sum(pc.not_equal(block.text(field), "")).as_py() for field in fields})
-    best = max(filled, key=filled.__getitem__, default="")
-    if best != next(iter(filled), ""):
-        message = "%s: the reader is taken from %s, the id that most rows have. To choose, use --columns user_id=NAME."
-        logging.getLogger("kerasrec").info(message, tables[0][0].name, best.removeprefix(READER))
+    best = _reader_column([block for blocks in tables for block in blocks])
 
     def settled(block: Table) -> Table:
-        columns = {field: column for field, column in block.columns.items() if field not in filled}
+        columns = {field: column for field, column in block.columns.items() if not field.startswith(READER)}
         return replace(block, columns=columns | ({"user_id": block.columns[best]} if best in block.columns else {}))
 
     return [Table.join(map(settled, blocks)) for blocks in tables]
+
+
+def _reader_column(blocks: list[Table]) -> str:
+    """Of several ids, the one that most rows have. One with far fewer values than the first is not a reader's."""
+    fields = dict.fromkeys(field for block in blocks for field in block.columns if field.startswith(READER))
+    ids = {field: pa.chunked_array([block.text(field) for block in blocks]) for field in fields}
+    filled = {field: pc.sum(pc.not_equal(column, "")).as_py() for field, column in ids.items()}
+    first = next(iter(fields), "")
+    for field in sorted(fields, key=lambda field: -filled[field]):
+        if filled[field] > filled[first] and 2 * len(pc.unique(ids[field])) >= len(pc.unique(ids[first])):
+            message = "%s: the reader is %s, the id that most rows have. To choose, use --columns user_id=NAME."
+            logging.getLogger("kerasrec").info(message, blocks[0].name, field.removeprefix(READER))
+            return field
+    return first
 
 
 def read_blocks(source: Source, schema: Schema, options: ReadOptions) -> Iterator[Table]:
@@ -102,7 +108,9 @@ def _other_column(read: Callable[[str], list[Column]], block: int, name: str) ->
 
 def _field(block: Block, field: str, name: str) -> Column:
     column = block.columns[block.places[field]]
-    if field in ("timestamp", "published") and pa.types.is_integer(column.type):
+    if (block.trimmed and not column.null_count) or (
+        field in ("timestamp", "published") and pa.types.is_integer(column.type)
+    ):
         return column
     try:
         return as_cells(column, ids="_id" in field or field in ("history", "candidates"))

@@ -29,6 +29,7 @@ class Block(NamedTuple):
     columns: dict[int, Column]
     lines: np.ndarray
     unit: str = "line"
+    trimmed: bool = False
 
 
 @dataclass(frozen=True)

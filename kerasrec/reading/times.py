@@ -105,9 +105,9 @@ def _from_unix(numbers: np.ndarray) -> np.ndarray:
     """Between 1973 and 2286, a number's size tells its unit. Any other, and a date such as 20240313090558, is NaT."""
     times = np.full(len(numbers), NAT)
     for per_second in (1, 10**3, 10**6, 10**9):
-        fits = (numbers >= 1e8 * per_second) & (numbers < 1e10 * per_second)
-        micros = numbers[fits] // 1000 if per_second > SECOND else numbers[fits] * (SECOND // per_second)
-        times[fits] = np.round(micros).astype(np.int64).view("datetime64[us]")
+        if (fits := (numbers >= 10**8 * per_second) & (numbers < 10**10 * per_second)).any():
+            micros = numbers // 1000 if per_second > SECOND else numbers * (SECOND // per_second)
+            np.copyto(times.view(np.int64), np.round(micros), "unsafe", where=fits)
     return times
 
 

@@ -58,6 +58,8 @@ def test_the_reader_is_the_id_that_is_always_there():
     assert readers(events) == readers(events[:2], events[2:]) == ["p", "q"]
     assert readers(events, columns="user_id=user_id") == ["s"]
     assert readers(events.fillna("t")) == ["s", "t"]
+    one_site = EVENTS.assign(user_id=["s", "s", "t", None], client_id="our site", list_id=[1, 1, 2, 3])
+    assert readers(one_site) == ["s", "t"]
 
 
 @pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet", "frame", "dicts"])

@@ -48,6 +48,7 @@ def test_ebnerd(tmp_path, spelled, zipped):
     assert (data.name, data.dev.format, list(data.dev.ids)) == ("ebnerd_demo", "ebnerd", ["0"] * 3)
     assert data.dev.histories.starts[0] == data.dev.histories.starts[2]
     assert "not in view, ignored: 1." in data.dev.notes[0]
+    assert data.dev.attributes["article_id"].to_pylist() == [3, 3, 3]
     articles = data.articles
     assert articles is data.train.articles is data.dev.articles
     assert [*articles.abstracts, *articles.subcategories] == ["Først", "", "", "4", "", ""]

@@ -116,6 +116,12 @@ def test_globs_lists_and_zips(inputs, tmp_path, clean):
         load_dataset(articles=catalogue, events=[days[0], daily / "nothing*"])
 
 
+def test_a_glob_passes_over_the_folders_of_spark(events, tmp_path, clean):
+    write(events, tmp_path / "_out/0.csv")
+    write(events.assign(user_id="another"), tmp_path / "_out/_temporary/0.csv")
+    assert fingerprints(load_dataset(articles=tmp_path / "articles.csv", events=tmp_path / "_out/**/*.csv")) == clean
+
+
 def test_a_fault_names_its_own_file_and_line(edited):
     folder = edited("own_logs/daily_files", "events_2024-03-14.csv", lambda text: text.replace(",N1,1", ",N1,?", 1))
     with pytest.raises(KerasrecError, match=r"events_2024-03-14\.csv, line 3: clicked"):
