@@ -57,8 +57,25 @@ def find_lists(rows: Rows) -> Groups:
     lone = at_start & ~is_list[groups.numbers] & (rows.lists[groups.rows] != UNKNOWN)
     lone[lone] = ~pd.Series(owners[lone]).isin(owners[kinds <= VIEW])
     is_list |= np.bincount(groups.take(lone).distinct(rows).numbers, minlength=len(is_list)) > 1
-    members, numbers = groups.take(is_list[groups.numbers] & (at_start | (kinds != CLICK)))
+    inside = is_list[groups.numbers] & (at_start | (kinds != CLICK))
+    doubtful = inside & (kinds == CLICK) & (rows.lists[groups.rows] == UNKNOWN)
+    if doubtful.any() and _clicks_have_views(rows, groups.rows, doubtful):
+        inside &= ~doubtful  # the next page's list may be shown in the very second of a click
+    members, numbers = groups.take(inside)
     return Groups(members, (np.cumsum(is_list) - 1)[numbers])
+
+
+def _clicks_have_views(rows: Rows, members: np.ndarray, doubtful: np.ndarray) -> bool:
+    """Whether the log gives a clicked article a view too, or writes the click in its place.
+
+    The `doubtful` clicks have the time of a list. Those that follow no view speak for the second way, and the other
+    clicks that do follow one for the first.
+    """
+    kinds, times = rows.kinds[members], rows.times[members]
+    pairs = rows.users[members].astype(np.int64) * len(rows.item_ids) + rows.items[members]
+    first_views = pd.Series(times[kinds == VIEW]).groupby(pairs[kinds == VIEW]).min()
+    viewed = first_views.reindex(pairs).to_numpy() <= times
+    return bool(np.sum(viewed & ~doubtful & (kinds == CLICK)) > np.sum(doubtful & ~viewed))
 
 
 def attribute(rows: Rows, lists: Groups, shown: np.ndarray, shown_at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -70,6 +70,11 @@ def test_a_clicked_row_may_stand_for_its_view(spelled):
         assert (log.click_times, lone(log)) == (None, [])
 
 
+def test_a_click_in_the_second_of_the_next_list_is_no_part_of_it(spelled):
+    log = load("- u 09:00 ab view", "- u 09:01 a click", "- u 09:01 cd view", "- u 09:02 c click").train
+    assert [row[3:] for row in spelled(log)] == [("a b", "10"), ("c d", "10")]
+
+
 def test_page_views_beside_a_widget(spelled):
     log = load(
         "- u 09:00 a page_view",
