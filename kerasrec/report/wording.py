@@ -54,7 +54,7 @@ def verdict(subject: str, gaps: Mapping[str, Estimate], best: str) -> str:
 def added(gap: Estimate, best_epoch: int | None) -> str:
     """One sentence on a model's difference in AUC to its own start."""
     if best_epoch == 0:
-        return "It kept epoch 0, so it is its starting model, and the clicks added nothing."
+        return "It kept epoch 0, so it is its starting model, and training on the clicks added nothing."
     ends = "" if gap["low"] is None else f" (95% interval {interval(gap, signed=True)})"
     return f"Training on the clicks added {points(gap['value'], signed=True)} AUC points to its starting model{ends}."
 
