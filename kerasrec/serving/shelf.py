@@ -72,7 +72,7 @@ class Shelf:
             column[rows] = values
         used = {name: column[: len(self)] for name, column in self._columns.items()}
         self.vectors, self.sections, self._lengths = used["vectors"], used["sections"], used["lengths"]
-        self.articles = Articles(*(used[name] for name in _FIELDS))
+        self.articles = Articles(**{name: used[name] for name in _FIELDS})
         self.catalogue = Catalogue(len(self), {}, {name: used[name] for name in encoded.labels}, self.vectors)
         return rows
 
