@@ -12,26 +12,39 @@ if TYPE_CHECKING:
     from kerasrec.data.simulation import simulate as simulate
     from kerasrec.distribution import distribute as distribute
     from kerasrec.errors import KerasrecError as KerasrecError
+    from kerasrec.evaluation.arrays import arrays as arrays
     from kerasrec.evaluation.ranking import RankingMetrics as RankingMetrics
     from kerasrec.evaluation.ranking import evaluate as evaluate
     from kerasrec.evaluation.ranking import predict as predict
     from kerasrec.evaluation.scoring import score as score
     from kerasrec.exporting.bundle import export as export
-    from kerasrec.models.assembly import ranker as ranker
+    from kerasrec.models.architecture import Architecture as Architecture
+    from kerasrec.models.architecture import ranker as ranker
     from kerasrec.models.growth import grow as grow
+    from kerasrec.models.inputs import Article as Article
+    from kerasrec.models.inputs import Reader as Reader
+    from kerasrec.models.inputs import Request as Request
+    from kerasrec.models.options import Options as Options
     from kerasrec.reading.loading import load_dataset as load_dataset
     from kerasrec.reading.loading import read_articles as read_articles
     from kerasrec.serving.forgetting import forget as forget
     from kerasrec.serving.recommender import Recommender as Recommender
+    from kerasrec.settings import option as option
     from kerasrec.training.feeding import batches as batches
     from kerasrec.training.job import train as train
     from kerasrec.training.warm_start import warm_start as warm_start
     from kerasrec.zoo.loading import load as load
 
 _HOMES = {
+    "Architecture": "models.architecture",
+    "Article": "models.inputs",
     "KerasrecError": "errors",
+    "Options": "models.options",
     "RankingMetrics": "evaluation.ranking",
+    "Reader": "models.inputs",
     "Recommender": "serving.recommender",
+    "Request": "models.inputs",
+    "arrays": "evaluation.arrays",
     "batches": "training.feeding",
     "distribute": "distribution",
     "evaluate": "evaluation.ranking",
@@ -41,7 +54,8 @@ _HOMES = {
     "load": "zoo.loading",
     "load_dataset": "reading.loading",
     "predict": "evaluation.ranking",
-    "ranker": "models.assembly",
+    "option": "settings",
+    "ranker": "models.architecture",
     "read_articles": "reading.loading",
     "score": "evaluation.scoring",
     "simulate": "data.simulation",

@@ -63,7 +63,7 @@ def current() -> str:
 
 @cache
 def prepare() -> None:
-    """Sets the process up for fast steps on a CPU. Runs once, when the first model is built or loaded.
+    """Sets the process up for fast steps on a CPU. The commands do this, and nothing else may.
 
     glibc hands every large block back to the kernel, so each step would spend a third of its time faulting its working
     memory in again. It can be told to keep such blocks, but only those of the main thread.
@@ -167,12 +167,12 @@ def fed_on_arrival(train_function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda state, batches: train_function(state, map(arrived, batches))
 
 
-def predict(model: Any, inputs: dict[str, np.ndarray]) -> np.ndarray:
-    """A model's output for one batch, compiled where the backend compiles, in single precision."""
+def predict(model: Any, inputs: dict[str, np.ndarray]) -> Any:
+    """A model's output for one batch, compiled where the backend compiles."""
     context: AbstractContextManager[Any] = nullcontext()
     if current() == "torch":
         import torch
 
         context = torch.no_grad()
     with context:
-        return np.asarray(model.predict_on_batch(arrived(inputs)), np.float32)
+        return model.predict_on_batch(arrived(inputs))

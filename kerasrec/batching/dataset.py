@@ -43,4 +43,4 @@ def as_stream(epochs: Epochs, seed: int, start: int = 0, streams: Sequence[int] 
 
 
 def _signature(epochs: Epochs, streams: Sequence[int] | None) -> tuple:
-    return tf.nest.map_structure(lambda array: tf.TensorSpec(array.shape, array.dtype), next(epochs.epoch(0, streams)))
+    return tf.nest.map_structure(lambda array: tf.TensorSpec(array.shape, array.dtype), epochs.example(streams))

@@ -1,88 +1,69 @@
 """The unit that packs are filled with: one history, and the rows of candidates that are scored against it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from kerasrec.data.log import Impressions
 from kerasrec.data.ragged import Ragged, ranges
+from kerasrec.features.encoded import Requests
 
 EMPTY = -1
 """A slot with no candidate. Candidates that the catalogue lacks have the same value, and so take no part."""
 
+Extras = Callable[[np.ndarray], dict[str, np.ndarray]]
+
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    histories: Ragged
-    users: np.ndarray
-    """Each group's row in the model's user table."""
+    requests: Requests
+    impressions: np.ndarray
+    """Each group's row of `requests`."""
     rows: Ragged
-    """Each group's rows of `columns`."""
-    columns: dict[str, np.ndarray]
-    """`candidates`, `(rows, slots)`, and whatever else belongs to a row."""
+    """Each group's rows of `candidates`."""
+    candidates: np.ndarray
+    """`(rows, slots)`."""
+    extras: Extras = lambda rows: {}
+    """Gives what else belongs to some rows, such as their labels."""
 
     def __len__(self) -> int:
-        return len(self.users)
+        return len(self.impressions)
 
-
-def history_order(impressions: Impressions, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The impressions sorted by user row and history, and for each impression a number that its equals share."""
-    lengths = impressions.histories.lengths
-    keys = np.stack([users, lengths, np.where(lengths > 0, impressions.histories.stops, 0)])
-    order = np.lexsort(keys)
-    numbers = np.empty(len(order), np.int64)
-    numbers[order] = np.cumsum(np.diff(keys[:, order], prepend=-1).any(axis=0))
-    return order, numbers
+    def histories(self, chosen: np.ndarray | slice = slice(None)) -> Ragged:
+        return self.requests.histories.take(self.impressions[chosen])
 
 
 def group(
-    histories: Ragged, users: np.ndarray, shared: np.ndarray, rows: Ragged, cap: int, columns: dict[str, np.ndarray]
+    requests: Requests, owners: np.ndarray, shared: np.ndarray, cap: int, candidates: np.ndarray, extras: Extras
 ) -> Groups:
-    """Joins neighbouring items that have the same `shared` number, starting a new group after every `cap` rows.
-
-    The other arguments describe the items, whose `rows` must be consecutive.
-    """
-    new = np.diff(shared, prepend=-1) != 0
-    rows_before = rows.starts - np.maximum.accumulate(np.where(new, rows.starts, 0))
-    firsts = np.flatnonzero(new | (np.diff(rows_before // cap, prepend=0) != 0))
-    stops = np.append(rows.starts[firsts[1:]], rows.stops[-1:])
-    return Groups(histories.take(firsts), users[firsts], Ragged(rows.values, rows.starts[firsts], stops), columns)
+    """Joins up to `cap` neighbouring rows whose impressions, `owners`, have the same `shared` number."""
+    rows = np.arange(len(owners))
+    run_starts = np.maximum.accumulate(np.where(np.diff(shared[owners], prepend=-1) != 0, rows, 0))
+    firsts = np.flatnonzero((rows - run_starts) % cap == 0)
+    return Groups(requests, owners[firsts], Ragged(rows, firsts, np.r_[firsts[1:], len(rows)]), candidates, extras)
 
 
-def row_runs(counts: np.ndarray) -> Ragged:
-    """Consecutive row numbers, `counts` of them per item."""
-    return Ragged.from_lengths(np.arange(counts.sum()), counts)
+def in_rows(lists: Ragged, slots: int) -> tuple[np.ndarray, np.ndarray]:
+    """Cuts lists into rows of `slots`. Gives a slot's position in `lists.values` or `EMPTY`, and each row's list."""
+    counts = -(-lists.lengths // slots)
+    places = np.full(counts.sum() * slots, EMPTY)
+    places[ranges((np.cumsum(counts) - counts) * slots, lists.lengths)] = lists.positions()
+    return places.reshape(-1, slots), np.repeat(np.arange(len(lists)), counts)
 
 
-def whole_lists(
-    impressions: Impressions, users: np.ndarray, order: np.ndarray, shared: np.ndarray, slots: int, cap: int
-) -> Groups:
-    """Every candidate of the impressions in `order`, each list cut into rows of `slots`.
-
-    The column `lists` numbers the impressions, and `places` holds each slot's position in `candidates.flat()`.
-    """
-    all_lengths = impressions.candidates.lengths
-    candidates, lengths = impressions.candidates.take(order), all_lengths[order]
-    rows = row_runs(-(-lengths // slots))
-    filled = ranges(rows.starts * slots, lengths)
-
-    def in_rows(values: np.ndarray) -> np.ndarray:
-        grid = np.full(len(rows.values) * slots, EMPTY, values.dtype)
-        grid[filled] = values
-        return grid.reshape(-1, slots)
-
-    places = ranges((np.cumsum(all_lengths) - all_lengths)[order], lengths)
-    columns = {"candidates": in_rows(candidates.flat()), "places": in_rows(places), "lists": rows.owners()}
-    return group(impressions.histories.take(order), users[order], shared[order], rows, cap, columns)
+def at(values: np.ndarray, places: np.ndarray, fill: int) -> np.ndarray:
+    found = values[places]
+    found[places == EMPTY] = fill
+    return found
 
 
 def single_articles(articles: np.ndarray) -> Groups:
     """A group per article, with no history: what the news encoder alone needs."""
-    nothing = np.zeros(len(articles), np.int32)
-    no_history = Ragged.from_lengths(nothing[:0], nothing)
-    return Groups(no_history, nothing, row_runs(nothing + 1), {"candidates": articles[:, None]})
+    nobody, each = Requests(Ragged.from_rows([[]])), np.arange(len(articles))
+    return Groups(nobody, 0 * each, Ragged(each, each, each + 1), articles[:, None])
 
 
-def only_histories(histories: Ragged, users: np.ndarray) -> Groups:
-    """A group per history, with no candidate: what a user encoder with one vector per history needs."""
-    return replace(single_articles(np.full(len(users), EMPTY)), histories=histories, users=users)
+def only_histories(requests: Requests, impressions: np.ndarray) -> Groups:
+    """A group per history, with no candidate: what the user encoder alone needs."""
+    each = np.arange(len(impressions))
+    return Groups(requests, impressions, Ragged(each, each, each + 1), np.full((len(each), 1), EMPTY))

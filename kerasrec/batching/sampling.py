@@ -1,33 +1,18 @@
-"""Training examples: each click beside some of the candidates that the reader passed over."""
+"""Training examples: each click beside some of the candidates that the reader passed over, or whole impressions."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from kerasrec.batching.groups import EMPTY, Groups, group, history_order, row_runs
+from kerasrec.batching.groups import EMPTY, Groups, at, group
 from kerasrec.data.log import UNKNOWN, Impressions
 from kerasrec.data.ragged import Ragged
 from kerasrec.errors import KerasrecError
+from kerasrec.features.encoded import Requests
 
-
-def known_candidates(impressions: Impressions, clicked: bool) -> Ragged:
-    """Each impression's clicked, or passed-over, candidates that the catalogue holds."""
-    values, lengths = [], []
-    for part in impressions.chunks():
-        candidates = part.candidates.flat()
-        wanted = (part.labels.flat() == clicked) & (candidates != UNKNOWN)
-        values.append(candidates[wanted])
-        lengths.append(np.bincount(part.candidates.owners()[wanted], minlength=len(part)))
-    return Ragged.from_lengths(np.concatenate(values), np.concatenate(lengths))
-
-
-def teachable(impressions: Impressions) -> tuple[Ragged, Ragged, np.ndarray]:
-    """The clicked and the passed-over candidates, and whether each impression has both."""
-    if len(impressions):
-        clicked, passed = known_candidates(impressions, True), known_candidates(impressions, False)
-        if (both := (clicked.lengths > 0) & (passed.lengths > 0)).any():
-            return clicked, passed, both
-    raise KerasrecError("Nothing to train on: no impression has both a click and a passed-over candidate.")
+BLIND_SHARE = 0.4
+"""The share of an epoch's rows that is shown without the signals that need clicks, so that a model can do without."""
+_WHOLE_SHARE = 0.98  # of the lists fit their row. A longer one keeps its clicks and a sample of the rest.
 
 
 def draw_distinct(pools: Ragged, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -41,22 +26,64 @@ def draw_distinct(pools: Ragged, count: int, rng: np.random.Generator) -> np.nda
     return np.where(picks < 0, EMPTY, pools.values[pools.starts[:, None] + np.maximum(picks, 0)])
 
 
-class Clicks:
-    """Draws an epoch's rows: the click in slot 0, then fresh negatives from the same impression."""
+class Examples:
+    """Draws an epoch's rows.
 
-    def __init__(self, impressions: Impressions, users: np.ndarray, negatives: int, cap: int) -> None:
-        clicked, self._passed, usable = teachable(impressions)
-        clicked = replace(clicked, stops=np.where(usable, clicked.stops, clicked.starts))
-        self._clicks, self._owners = clicked.flat(), clicked.owners()
-        self._histories, self._users, self._shared = impressions.histories, users, history_order(impressions, users)[1]
-        self._negatives, self._cap = negatives, cap
+    Args:
+        negatives: How many passed-over candidates stand beside each click. With `None`, a row is a whole impression.
+        cap: The most rows that share a history.
+        signals: In the order of `log.candidates.flat()`.
+    """
+
+    def __init__(
+        self, log: Impressions, requests: Requests, negatives: int | None, cap: int, signals: np.ndarray | None = None
+    ) -> None:
+        clicked, passed = _known(log, True), _known(log, False)
+        if not (both := (clicked.lengths > 0) & (passed.lengths > 0)).any():
+            raise KerasrecError("Nothing to train on: no impression has both a click and a passed-over candidate.")
+        self._clicked = replace(clicked, stops=np.where(both, clicked.stops, clicked.starts))
+        self._log, self._requests, self._shared, self._passed = log, requests, requests.numbered(), passed
+        self._negatives, self._cap, self._signals = negatives, cap, signals
 
     def __call__(self, rng: np.random.Generator) -> Groups:
-        order = rng.permutation(len(self._clicks))
-        order = order[np.argsort(self._shared[self._owners[order]], kind="stable")]
-        owners = self._owners[order]
-        negatives = draw_distinct(self._passed.take(owners), self._negatives, rng)
-        candidates = np.column_stack([self._clicks[order], negatives])
-        labels = np.broadcast_to(np.eye(1, candidates.shape[1], dtype=np.float32), candidates.shape)
-        rows, columns = row_runs(np.ones(len(owners), np.int64)), {"candidates": candidates, "labels": labels}
-        return group(self._histories.take(owners), self._users[owners], self._shared[owners], rows, self._cap, columns)
+        owners, places = self._lists(rng) if self._negatives is None else self._clicks(self._negatives, rng)
+        order = rng.permutation(len(owners))
+        order = order[np.argsort(self._shared[owners[order]], kind="stable")]
+        owners, places, lists = owners[order], places[order], self._log.candidates
+        blind, to_flat = rng.random(len(owners)) < BLIND_SHARE, np.cumsum(lists.lengths) - lists.stops
+
+        def extras(rows: np.ndarray) -> dict[str, np.ndarray]:
+            labels = at(self._log.labels.values, places[rows], 0)
+            arrays = {"labels": labels / labels.sum(axis=1, keepdims=True)}
+            if self._signals is not None:
+                from kerasrec.signals import without_clicks
+
+                flat = np.where(places[rows] == EMPTY, EMPTY, places[rows] + to_flat[owners[rows], None])
+                signals = at(self._signals, flat, 0)
+                arrays["signals"] = np.where(blind[rows, None, None], without_clicks(signals), signals)
+            return arrays
+
+        return group(self._requests, owners, self._shared, self._cap, at(lists.values, places, EMPTY), extras)
+
+    def _clicks(self, negatives: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        owners = self._clicked.owners()
+        return owners, np.column_stack([self._clicked.flat(), draw_distinct(self._passed.take(owners), negatives, rng)])
+
+    def _lists(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        owners = np.flatnonzero(self._clicked.lengths)
+        clicked, passed = self._clicked.take(owners), self._passed.take(owners)
+        lengths = clicked.lengths + passed.lengths
+        slots = max(int(np.quantile(lengths, _WHOLE_SHARE, method="higher")), clicked.lengths.max() + 1)
+        keys = np.r_[clicked.owners(), passed.owners() + rng.uniform(0.1, 0.9, passed.lengths.sum())]
+        shuffled = Ragged.from_lengths(np.r_[clicked.flat(), passed.flat()][np.argsort(keys, kind="stable")], lengths)
+        return owners, shuffled.first(slots).padded(slots, EMPTY)
+
+
+def _known(log: Impressions, clicked: bool) -> Ragged:
+    """The positions of each impression's clicked, or passed-over, candidates that the catalogue holds."""
+    places, lengths = [], []
+    for part in log.chunks():
+        wanted = (part.labels.flat() == clicked) & (part.candidates.flat() != UNKNOWN)
+        places.append(part.candidates.positions()[wanted].astype(np.int32))
+        lengths.append(np.bincount(part.candidates.owners()[wanted], minlength=len(part)))
+    return Ragged.from_lengths(np.concatenate(places), np.concatenate(lengths))

@@ -66,6 +66,12 @@ class Ragged:
         """The row of each item of `flat()`."""
         return np.repeat(np.arange(len(self)), self.lengths)
 
+    def padded(self, width: int, fill: int) -> np.ndarray:
+        """`(rows, width)`, where no row is longer."""
+        grid = np.full((len(self), width), fill, self.values.dtype)
+        grid[np.arange(width) < self.lengths[:, None]] = self.flat()
+        return grid
+
     def holds(self, size: int) -> np.ndarray:
         """Whether any row holds each number below `size`. Overlapping rows are read once, and -1 does not count."""
         order = np.argsort(self.starts, kind="stable")

@@ -24,6 +24,7 @@ class Twin(keras.Model):
         random.seed(0)  # Keras draws its initializers' seeds here, and JAX wants the same start in every process
         self.copy = type(model).from_config(model.get_config())
         random.setstate(state)
+        self.copy.loss = model.loss
         self.build()
         self.compile(type(model.optimizer).from_config(model.optimizer.get_config() | optimizer), model.loss)
         training_state(self)
@@ -37,6 +38,11 @@ class Twin(keras.Model):
     def compute_output_spec(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
         return self.copy.compute_output_spec(inputs)
 
+    def compute_loss(
+        self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
+    ) -> Tensor:
+        return super().compute_loss(x, *self.copy.loss_inputs(y, y_pred, sample_weight), training)
+
     def logs(self, loss: Tensor) -> dict[str, Tensor]:
         (mean,) = (metric for metric in self.metrics if metric.name == "loss")
         mean.update_state(loss)
@@ -44,9 +50,7 @@ class Twin(keras.Model):
 
 
 class JaxTwin(Twin):
-    """The layers index the rows of all packs as one table, for which XLA would send every activation to every device.
-    Mapped over the packs, each index visibly stays in its own.
-    """
+    """A loop over the packs would send every one to every device. Mapped over them, each visibly stays on its own."""
 
     def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
         import jax

@@ -1,8 +1,36 @@
-"""Keras layers. The four exported here also work in any model, on padded batches with a mask."""
+"""Keras layers on padded tensors with Keras masks. They build every model of the zoo, and work in any other."""
 
 from kerasrec.layers.additive_attention import AdditiveAttention
+from kerasrec.layers.cluster_attention import ClusterAttention
+from kerasrec.layers.convolution import MaskedConv1D
 from kerasrec.layers.cross_selection_gate import CrossSelectionGate
+from kerasrec.layers.dot_product import DotProduct
 from kerasrec.layers.hierarchical_cluster_gcn import HierarchicalClusterGCN
-from kerasrec.layers.masked_user_embedding import MaskedUserEmbedding
+from kerasrec.layers.history_similarity import HistorySimilarity
+from kerasrec.layers.masked_mean import MaskedMean
+from kerasrec.layers.masked_user_embedding import MaskedUserEmbedding, fitting_rank
+from kerasrec.layers.masks import GetMask, WithMask
+from kerasrec.layers.query_attention import QueryAttention
+from kerasrec.layers.recurrent import MaskedBiLSTM, MaskedGRU
+from kerasrec.layers.self_attention import SelfAttention
+from kerasrec.layers.unit_length import UnitLength
 
-__all__ = ["AdditiveAttention", "CrossSelectionGate", "HierarchicalClusterGCN", "MaskedUserEmbedding"]
+__all__ = [
+    "AdditiveAttention",
+    "ClusterAttention",
+    "CrossSelectionGate",
+    "DotProduct",
+    "GetMask",
+    "HierarchicalClusterGCN",
+    "HistorySimilarity",
+    "MaskedBiLSTM",
+    "MaskedConv1D",
+    "MaskedGRU",
+    "MaskedMean",
+    "MaskedUserEmbedding",
+    "QueryAttention",
+    "SelfAttention",
+    "UnitLength",
+    "WithMask",
+    "fitting_rank",
+]

@@ -1,38 +1,36 @@
-"""A convolution over words that multiplies each distinct word once."""
+"""A convolution that keeps the mask."""
 
+from functools import partial
 from typing import Any
 
-import keras
 from keras import ops
 
 from kerasrec.backend import Tensor
-from kerasrec.layers import packed
+from kerasrec.layers.functions import Shape, linear, serializable
+from kerasrec.layers.sequences import SequenceLayer, Sequences
 
 
-@packed.serializable
-class LaneConvolution(keras.layers.Layer):
-    """`Conv1D(filters, window, padding="same", activation="relu")` on each sequence in the lanes.
+@serializable
+class MaskedConv1D(SequenceLayer):
+    """`Conv1D(filters, window, padding="same", activation="relu")`, which reads masked steps as zeros.
 
-    Takes the table of distinct words, `(packs, words, width)`, and gives `(packs, lanes, steps, filters)`.
+    >>> MaskedConv1D(8)(keras.Input((30, 16))).shape
+    (None, 30, 8)
     """
 
     def __init__(self, filters: int, window: int = 3, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.filters, self.window = filters, window
 
-    def build(self, table_shape: packed.Shape) -> None:
-        self.kernel = self.add_weight((self.window, table_shape[-1], self.filters), "glorot_uniform", name="kernel")
+    def build(self, inputs_shape: Shape) -> None:
+        self.kernel = self.add_weight((self.window, self.shapes(inputs_shape)[0][-1], self.filters), name="kernel")
         self.bias = self.add_weight((self.filters,), "zeros", name="bias")
 
-    def call(self, table: Tensor, lanes: packed.Lanes) -> Tensor:
-        table = ops.pad(table, ((0, 0), (1, 0), (0, 0)))  # a row of zeros for what lies past a sequence's ends
+    def apply(self, sequences: Sequences, *_: Tensor, training: bool) -> tuple[Sequences, None]:
         total = self.bias
         for tap in range(self.window):
-            by = tap - (self.window - 1) // 2
-            inside = ops.equal(packed.shifted(lanes["segments"], by), lanes["segments"])
-            rows = ops.where(inside, packed.shifted(lanes["items"], by) + 1, 0)
-            total = packed.gather(packed.linear(table, self.kernel[tap]), rows) + total
-        return ops.relu(total)
+            total = sequences.shifted(tap - (self.window - 1) // 2, partial(linear, kernel=self.kernel[tap])) + total
+        return sequences.like(ops.relu(total)), None
 
-    def compute_output_shape(self, table_shape: packed.Shape) -> packed.Shape:
-        return (table_shape[0], None, None, self.filters)
+    def output_width(self, width: Any) -> int:
+        return self.filters

@@ -4,7 +4,7 @@ import keras
 from keras import ops
 
 from kerasrec.backend import Tensor
-from kerasrec.layers import packed
+from kerasrec.layers.functions import serializable
 
 
 def rows_of(table: Tensor, ids: Tensor) -> Tensor:
@@ -15,7 +15,7 @@ def rows_of(table: Tensor, ids: Tensor) -> Tensor:
     return ops.take(dense, ops.where(ids < table.shape[0], ops.maximum(ids, 0), 0), axis=0)
 
 
-@packed.serializable
+@serializable
 class Lookup(keras.layers.Embedding):
     """An `Embedding` whose row 0 stands for everything unknown."""
 

@@ -6,11 +6,19 @@ import keras
 from keras import ops
 
 from kerasrec.backend import Tensor
-from kerasrec.layers import packed
+from kerasrec.layers.functions import Shape, linear, serializable
 from kerasrec.layers.lookup import rows_of
 
+FULL_TABLE_LIMIT = 30_000_000
+LOW_RANK = 16
 
-@packed.serializable
+
+def fitting_rank(rows: int, width: int) -> int:
+    """0 for a full table, unless that is so large that updating it would dominate a step."""
+    return LOW_RANK if rows * width > FULL_TABLE_LIMIT else 0
+
+
+@serializable
 class MaskedUserEmbedding(keras.layers.Layer):
     """A vector per user that training hides at random, so that the model also learns to serve unknown users.
 
@@ -54,7 +62,7 @@ class MaskedUserEmbedding(keras.layers.Layer):
         self.seed_generator = keras.random.SeedGenerator(seed)
         self.supports_masking = True
 
-    def build(self, inputs_shape: packed.Shape) -> None:
+    def build(self, inputs_shape: Shape) -> None:
         shape = (self.input_dim, self.rank or self.output_dim)
         self.embeddings = self.add_weight(shape, "zeros", name="embeddings", autocast=False)
         if self.rank:
@@ -66,9 +74,9 @@ class MaskedUserEmbedding(keras.layers.Layer):
             draws = keras.random.uniform(ops.shape(inputs), dtype="float32", seed=self.seed_generator)
             shown = ops.logical_and(shown, draws >= self.mask_rate)
         vectors = ops.cast(ops.where(shown[..., None], rows_of(self.embeddings, inputs), 0), self.compute_dtype)
-        return packed.linear(vectors, self.kernel) if self.rank else vectors
+        return linear(vectors, self.kernel) if self.rank else vectors
 
-    def compute_output_shape(self, inputs_shape: packed.Shape) -> packed.Shape:
+    def compute_output_shape(self, inputs_shape: Shape) -> Shape:
         return (*inputs_shape, self.output_dim)
 
     def get_config(self) -> dict[str, Any]:

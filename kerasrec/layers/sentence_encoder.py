@@ -6,12 +6,12 @@ import keras
 from keras import ops
 
 from kerasrec.backend import Tensor
-from kerasrec.layers import packed
+from kerasrec.layers.functions import Shape, serializable, unit
 from kerasrec.text import pretrained
 from kerasrec.text.usage import POOLINGS
 
 
-@packed.serializable
+@serializable
 class SentenceEncoder(keras.layers.Layer):
     """A backbone's states over the real tokens of `(batch, steps)` ids, pooled into a vector of unit length.
 
@@ -29,14 +29,14 @@ class SentenceEncoder(keras.layers.Layer):
             raise ValueError(f"pooling must be one of {', '.join(POOLINGS)}, but is {pooling!r}.")
         self.backbone, self.pooling, self.head = backbone, pooling, head
 
-    def build(self, ids_shape: packed.Shape) -> None:
+    def build(self, ids_shape: Shape) -> None:
         """The backbone comes built."""
 
     def call(self, ids: Tensor, real: Tensor, training: bool = False) -> Tensor:
         offered = {"token_ids": ids, "padding_mask": ops.cast(real, "int32"), "segment_ids": ops.zeros_like(ids)}
         states = self.backbone({name: offered[name] for name in self.backbone.input}, training=training)
         pooled = self._pool(states, real)
-        return packed.unit(pooled if self.head is None else self.head(pooled))
+        return unit(pooled if self.head is None else self.head(pooled))
 
     def _pool(self, states: Tensor, real: Tensor) -> Tensor:
         if self.pooling == "max":
@@ -47,7 +47,7 @@ class SentenceEncoder(keras.layers.Layer):
         count = ops.sum(ops.cast(real, states.dtype), axis=1, keepdims=True)
         return ops.sum(ops.where(real[..., None], states, 0), axis=1) / ops.maximum(count, 1)
 
-    def compute_output_shape(self, ids_shape: packed.Shape) -> packed.Shape:
+    def compute_output_shape(self, ids_shape: Shape) -> Shape:
         return (ids_shape[0], (self.backbone if self.head is None else self.head).outputs[0].shape[-1])
 
     def get_config(self) -> dict[str, Any]:

@@ -1,152 +1,217 @@
-"""What an encoder is given. It asks for the inputs that it needs, and packs then hold exactly those."""
+"""What a stage is given. It asks for the features that it needs, and the model then reads exactly those."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
 
 from kerasrec.backend import Tensor
-from kerasrec.batching.lexicon import COLUMNS, Lexicon
-from kerasrec.data.log import Impressions
-from kerasrec.layers.layout import ToBatch, ToLanes, ToPacks, ToPadded
+from kerasrec.batching.replay import recent_signals
+from kerasrec.errors import KerasrecError
+from kerasrec.features import columns
+from kerasrec.features.features import USER, TrainingLog, click_times
+from kerasrec.features.kinds import Category, Feature, IdList, Number, Text, Vector
 from kerasrec.layers.lookup import Lookup
-from kerasrec.layers.packed import Lanes
-from kerasrec.settings import Settings
-from kerasrec.text.tokenizer import JsonTokenizer, Tokenizer
+from kerasrec.layers.masks import NeverEmpty, WithMask
+from kerasrec.text.tokenizer import Tokenizer
 from kerasrec.text.word_vectors import read_word_vectors
 
 if TYPE_CHECKING:
     from kerasrec.signals import SignalState
 
-
-@dataclass(frozen=True)
-class Sequences:
-    """Texts or histories in a pack: a table with a row per distinct word or article, and the lanes that index it."""
-
-    table: Tensor
-    lanes: Lanes
-
-    def in_lanes(self) -> Tensor:
-        """`(packs, lanes, steps, width)`."""
-        return ToLanes()(self.table, self.lanes)
-
-    def padded(self, never_empty: bool = True) -> tuple[Tensor, Tensor]:
-        """An ordinary right-padded `(batch, steps, width)` tensor and its mask, for any Keras layer.
-
-        An empty sequence counts as one step of zeros, unless `never_empty` is off.
-        """
-        return ToPadded(never_empty)(self.table, self.lanes)
-
-    def to_batch(self, vectors: Tensor) -> Tensor:
-        """Takes a vector per sequence, `(packs, sequences, width)`, to the rows of `padded()`: `(batch, width)`."""
-        return ToBatch()(vectors)
-
-    def to_packs(self, vectors: Tensor) -> Tensor:
-        """Takes the `(batch, width)` result of a layer on `padded()` back to the shape that an encoder returns."""
-        return ToPacks()(vectors, self.lanes)
+_SAMPLE = 500_000  # candidates that suffice to standardise the signals
 
 
-class PackInputs:
-    """The Keras inputs for a pack's arrays, made when they are first asked for."""
+class Declared(TrainingLog):
+    """What the stages of one model have asked for so far."""
 
-    def __init__(self) -> None:
-        self.tensors: dict[str, Tensor] = {}
+    def __init__(self, log: Any, options: Any) -> None:
+        super().__init__(log, options)
+        self.features: dict[str, Any] = {}
+        self.news: dict[str, Tensor] = {}
+        self.signals: SignalState | None = None
 
-    def tensor(self, name: str, *shape: int | None, dtype: str = "int32") -> Tensor:
-        """The input for one array. `shape` leaves out the axis of packs and the array's first axis."""
+    def declare(self, feature: Feature) -> Any:
+        if feature.name not in self.features:
+            self.features[feature.name] = self.fit(feature)
+        if type(known := self.features[feature.name]) is not type(feature) or known.inputs != feature.inputs:
+            raise KerasrecError(f"The column {feature.column!r} is asked for as two different features.")
+        return known
+
+
+class Columns:
+    """The features of a table. They have a leading axis for the batch, and one for the steps if `axes` has it."""
+
+    def __init__(self, declared: Declared, tensors: dict[str, Tensor], prefix: str = "", axes: tuple = ()) -> None:
+        self.declared, self.tensors, self._prefix, self._axes = declared, tensors, prefix, axes
+
+    def has(self, column: str) -> bool:
+        """Whether the training log has a value in that column."""
+        if not self.declared.articles.has(column):
+            return False
+        return any(value not in (None, "", []) for value in self.declared.articles.column(column).to_pylist())
+
+    def ids(self, column: str) -> tuple[Tensor, int]:
+        """Each value's row in a table, such as an `Embedding`'s, and the number of rows. Row 0 is any unknown value."""
+        feature = self._declare(Category, column)
+        return self.input(self._prefix + feature.name, *self._axes, dtype="int32"), feature.rows
+
+    def category(self, column: str, width: int | None = None) -> Tensor:
+        """A learned vector for each value, by default `category_dim` wide."""
+        ids, rows = self.ids(column)
+        return Lookup(rows, width or self.declared.options.category_dim, name=f"{self._prefix}{column}_vectors")(ids)
+
+    def number(self, column: str) -> Tensor:
+        """A standardised number, as a vector of width 1. A missing one is 0."""
+        return self.input(self._prefix + self._declare(Number, column).name, *self._axes, 1)
+
+    def vector(self, column: str) -> Tensor:
+        """A vector that the table holds, such as a language model's. A missing one is zeros."""
+        feature = self._declare(Vector, column)
+        return self.input(self._prefix + feature.name, *self._axes, feature.width)
+
+    def input(self, name: str, *shape: int | None, dtype: str = "float32") -> Tensor:
         if name not in self.tensors:
-            self.tensors[name] = keras.Input((None, *shape), dtype=dtype, name=name)
+            self.tensors[name] = keras.Input(shape, dtype=dtype, name=name)
         return self.tensors[name]
 
-    def lanes(self, name: str) -> Lanes:
-        widths = {"items": None, "segments": None, "spans": 2}
-        return {part: self.tensor(f"{name}_{part}", width) for part, width in widths.items()}
+    def masked(self, values: Tensor, name: str) -> Tensor:
+        """`values` under the mask of the input `name`. Its `padded()` gives it and that mask as two tensors."""
+        mask = self.input(f"{name}_mask", *(values.shape[1:-1] or values.shape[1:]), dtype="bool")
+        result = WithMask()([values, mask])
+        result.padded = lambda never_empty=True: (result, NeverEmpty()(mask) if never_empty else mask)
+        result.to_batch = result.to_packs = lambda vectors: vectors
+        return result
 
-    def text(self, name: str) -> Sequences:
-        """The token ids of `title` or `abstract`."""
-        return Sequences(self.tensor(f"{name}_words"), self.lanes(name))
-
-
-class _Inputs(PackInputs):
-    def __init__(self, train: Impressions, lexicon: Lexicon) -> None:
-        super().__init__()
-        self._train, self._lexicon = train, lexicon
-
-    def _known(self, column: str) -> np.ndarray:
-        """A column of the articles that the training log mentions. The catalogue may hold later ones too."""
-        return getattr(self._train.articles, COLUMNS[column])[self._mentioned]
-
-    @cached_property
-    def _mentioned(self) -> np.ndarray:
-        return self._train.mentioned_articles()
+    def _declare(self, kind: type[Feature], column: str) -> Any:
+        return self.declared.declare(kind(column, column))
 
 
-class ArticleInputs(_Inputs):
-    """What a news encoder reads. It returns `(packs, articles, width)`."""
+class Article(Columns):
+    """What a news encoder reads: the features of a batch of articles."""
 
-    def words(self, settings: Settings, *texts: str) -> Sequence[Sequences]:
-        """The word vectors of `"title"`, `"abstract"` or both, from one table that is learned on those texts."""
-        corpus = (text for name in texts for text in self._known(name) if text)
-        tokenizer = JsonTokenizer.from_texts(corpus, settings.vocabulary_size)
-        words = tokenizer.words
-        table = Lookup(len(words), settings.word_dim, keras.initializers.RandomNormal(stddev=0.1), name="words")
+    def text(self, column: str = "title") -> Tensor:
+        """Word vectors with their mask, `(articles, steps, word_dim)`, after dropout."""
+        return self.words(self.declared.options, column)[0]
+
+    def words(self, options: Any, *texts: str) -> list[Tensor]:
+        """As `text`, for several texts that share one table of words."""
+        feature, ids = self.tokens(None, options, *texts)
+        name = (
+            "words"
+            if len([f for f in self.declared.features.values() if isinstance(f, Text)]) == 1
+            else f"{texts[0]}_words"
+        )
+        table = Lookup(feature.rows, options.word_dim, keras.initializers.RandomNormal(stddev=0.1), name=name)
         table.build()
-        if settings.word_vectors:
-            rows, found = read_word_vectors(settings.word_vectors, words, settings.word_dim)
+        if options.word_vectors:
+            rows, found = read_word_vectors(options.word_vectors, feature.words, options.word_dim)
             vectors = np.array(table.get_weights()[0]) * (found.std() / 0.1)
             vectors[rows] = found
             table.set_weights([vectors])
-        dropout = keras.layers.Dropout(settings.dropout)
-        return [Sequences(dropout(table(ids.table)), ids.lanes) for ids in self.tokens(tokenizer, settings, *texts)]
+        dropout = keras.layers.Dropout(options.dropout)
+        return [self.masked(dropout(table(tokens)), text) for tokens, text in zip(ids, texts, strict=True)]
 
-    def tokens(self, tokenizer: Tokenizer, settings: Settings, *texts: str) -> Sequence[Sequences]:
-        """The token ids of each text."""
-        self._lexicon.tokenizer = tokenizer
-        self._lexicon.lengths = {name: getattr(settings, f"{name}_length") for name in texts}
-        return [self.text(name) for name in texts]
+    def tokens(self, tokenizer: Tokenizer | None, options: Any, *texts: str) -> tuple[Text, list[Tensor]]:
+        """The token ids of each text, by a pretrained tokenizer or else by one that is learned on them."""
+        if not any(any(columns.texts(self.declared.articles.column(text))) for text in texts):
+            raise KerasrecError(
+                f"The model reads each article's {' or '.join(texts)}, and the articles have none. If the column has "
+                "another name, see --columns. live_ranker needs no text."
+            )
+        lengths = {text: options.title_length if text == "title" else options.abstract_length for text in texts}
+        feature = self.declared.declare(Text(texts[0], texts[0], lengths, tokenizer, tokenizer is not None))
+        return feature, [self.input(text, length, dtype="int32") for text, length in lengths.items()]
 
-    def categories(self, settings: Settings) -> list[Tensor]:
-        """The vectors of each article's category and subcategory, `(packs, articles, category_dim)` each."""
-        vectors = []
-        for name in "category", "subcategory":
-            table = Lookup(self._lexicon.learn(name, self._known(name)), settings.category_dim, name=f"{name}_vectors")
-            vectors.append(table(self.tensor(name)))
-        return vectors
+    def id_list(self, column: str, width: int, length: int = 10) -> Tensor:
+        """A learned vector for each of an article's entities or tags, `(articles, length, width)`, with their mask."""
+        feature = self.declared.declare(IdList(column, column, length=length))
+        table = Lookup(feature.rows, width, name=f"{column}_vectors")
+        return self.masked(table(self.input(column, length, dtype="int32")), column)
+
+    def categories(self, options: Any) -> list[Tensor]:
+        """The vectors of the category and of the subcategory."""
+        return [self.category(column, options.category_dim) for column in ("category", "subcategory")]
 
 
-class ReaderInputs(_Inputs):
-    """What a user encoder reads. It returns `(packs, histories, width)`, or `(packs, rows, slots, width)` for a vector
-    per candidate. Without a projection, that width must be `self.width`."""
-
-    def __init__(self, train: Impressions, lexicon: Lexicon, width: int) -> None:
-        super().__init__(train, lexicon)
-        self.width = width
-        """The width of a news vector."""
-        self.signals: SignalState | None = None
-
-    @property
-    def news(self) -> Tensor:
-        """`(packs, articles, width)`."""
-        return self.tensor("news", self.width, dtype="float32")
+class Reader(Columns):
+    """What a user encoder reads: a batch of histories, with the events' other columns, such as the device."""
 
     @property
-    def history(self) -> Sequences:
-        """The news vectors of each history, oldest first."""
-        return Sequences(self.news, self.lanes("history"))
+    def width(self) -> int:
+        """That of a news vector."""
+        return self.declared.news["news"].shape[-1]
+
+    @cached_property
+    def history(self) -> Any:
+        """What the news encoder gives for each click, `(batch, history_length, ...)`, oldest first, with its mask."""
+        return self.encoded("history", self.declared.options.history_length)
 
     @property
-    def lists(self) -> dict[str, Tensor]:
-        """`candidates`, `(packs, rows, slots)`, which index `news`, and `readers`: the history of each row."""
-        return {"candidates": self.tensor("candidates", None), "readers": self.tensor("readers")}
+    def ages(self) -> Tensor:
+        """The hours since each click, `(batch, history_length, 1)`, with the history's mask."""
+        click_times(self.declared.log)
+        return self.masked(self.input("history_ages", self.declared.options.history_length, 1), "history")
+
+    @property
+    def clicked(self) -> Columns:
+        """The features of the history's articles, such as `reader.clicked.ids("category")`."""
+        return Columns(self.declared, self.tensors, "history_", (self.declared.options.history_length,))
+
+    def has(self, column: str) -> bool:
+        return column in self.declared.log.attributes
 
     def users(self) -> tuple[Tensor, int]:
-        """Each history's row in a table of the training log's readers, `(packs, histories)`, and the table's size."""
-        return self.tensor("users"), self._lexicon.learn("user", self._train.reader_ids())
+        """Each reader's row in a table, and the number of rows. Row 0 is any unknown reader."""
+        return self.ids("user_id")
 
-    def clusters(self, part: str) -> Tensor:
-        """The histories' clusters by category: `places`, `owners` or `members`."""
-        self._lexicon.learn("category", self._known("category"))
-        return self.tensor(f"cluster_{part}", *([] if part == "owners" else [None]))
+    def encoded(self, role: str, steps: int | None) -> Any:
+        """The news encoder's outputs for each of `steps` articles: one tensor, or a dict if it gave several."""
+        parts, news = {}, self.declared.news
+        for name, output in news.items():
+            if not (name == "loss" or name.endswith("_mask")):
+                own = role if name == "news" else f"{role}_{name}"
+                values = self.input(own, steps, *output.shape[1:])
+                parts[name.removeprefix("news").removeprefix("_") or "vector"] = self.masked(
+                    values, own if f"{name}_mask" in news else role
+                )
+        return parts if len(parts) > 1 else parts["vector"]
+
+    def _declare(self, kind: type[Feature], column: str) -> Any:
+        return self.declared.declare(kind(USER if column == "user_id" else f"request_{column}", column))
+
+
+class Request(Reader):
+    """What a scorer may read besides the user encoder's outputs and the candidates."""
+
+    @property
+    def shown(self) -> Columns:
+        """The features of the candidates, such as `request.shown.number("words")`."""
+        return Columns(self.declared, self.tensors, "candidates_", (None,))
+
+    def signals(self, *names: str) -> Tensor:
+        """The named signals of each candidate, or all, standardised on the training log. A missing one stays zero."""
+        from kerasrec.signals import NAMES
+
+        if unknown := set(names) - set(NAMES):
+            raise KerasrecError(f"There is no signal {min(unknown)}. The signals are {', '.join(NAMES)}.")
+        return keras.ops.take(self._signals, [NAMES.index(name) for name in names], axis=-1) if names else self._signals
+
+    @cached_property
+    def _signals(self) -> Tensor:
+        from kerasrec.signals import NAMES, SignalState, without_clicks
+
+        log, delay = self.declared.log, timedelta(seconds=self.declared.options.feedback_delay)
+        state = self.declared.signals = SignalState(delay).before(log)
+        _, sample = recent_signals(state, log, _SAMPLE)
+        flag, scale = NAMES.index("has_clicks"), 1 / np.maximum(sample.std(axis=0, dtype=np.float64), 0.1)
+        offset = -sample.mean(axis=0, dtype=np.float64) * scale
+        kernel = np.diag(scale)
+        kernel[flag] = offset - without_clicks(offset)  # those that need clicks are shifted only when they are there
+        kernel[flag, flag] = 1
+        layer = keras.layers.Dense(len(NAMES), trainable=False, name="standardise")
+        standardised = layer(self.input("signals", None, len(NAMES)))
+        layer.set_weights([kernel, without_clicks(offset)])
+        return standardised

@@ -1,103 +1,131 @@
 """The model class of the whole zoo, and what it stores in a `.keras` file."""
 
-from functools import partial
+from dataclasses import asdict
 from pathlib import Path
+from types import MappingProxyType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Self
 
 import keras
 import numpy as np
+from keras import ops
 
 from kerasrec import backend
-from kerasrec.batching.lexicon import Lexicon
-from kerasrec.data.log import Impressions
+from kerasrec.backend import Tensor
+from kerasrec.data.log import Articles, Impressions
 from kerasrec.errors import KerasrecError
-from kerasrec.layers.listwise import ListCrossentropy
-from kerasrec.layers.packed import serializable
+from kerasrec.features.encoded import Requests
+from kerasrec.features.features import Features
+from kerasrec.layers.functions import serializable
+from kerasrec.models import losses
+from kerasrec.models.encoding import encode
+from kerasrec.models.options import Options
+from kerasrec.models.stages import Stages
 from kerasrec.monitoring import arranged
-from kerasrec.settings import Settings
 
 if TYPE_CHECKING:
     from kerasrec.signals import SignalState
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_TIMES = ("seen_until", "trained_until")
+
+
+class _Assets(str):
+    """In a config, it takes the features and signals along to a copy in this process. A file has them as assets."""
+
+    features: Features
+    signals: "SignalState | None"
 
 
 @serializable
 class Ranker(keras.Model):
-    """A functional model from packs to the scores of their candidates, `(packs, rows, slots)`.
-
-    `kerasrec.ranker` and the zoo's builders make one.
+    """Three functional models, which `kerasrec.Architecture` builds. Call it on `kerasrec.arrays`, and fit it on
+    `kerasrec.batches`.
 
     Attributes:
-        news_encoder: A model from a pack's articles to their vectors.
-        user_encoder: A model from those vectors and the pack's histories to user vectors.
-        scorer: Everything after the news encoder: a model from news vectors and histories to scores.
-        lexicon: The tokenizer and the id tables.
-        signals: For `live_ranker`, what is known after the training log. Otherwise `None`.
+        news_encoder: From articles' features to their vectors.
+        user_encoder: From the vectors of a history, and the request's features, to the user's.
+        scorer: From both to `(batch, candidates)`.
+        features: How each column that the model reads is encoded.
+        signals: For a model that reads signals, what is known after the training log. Otherwise `None`.
         negatives_drawn: The training log held clicks alone, so the signals have never counted a view.
         seen_until: The time of the training log's last impression, or `None` for a file that does not record it.
         trained_until: The time up to which the weights have learned from that log. Its later part was only held out.
-        recipe: The settings that the model uses, by name.
+        recipe: The options that the model uses, by name.
     """
 
-    def __init__(self, news_encoder: keras.Model, scorer: keras.Model, recipe: dict[str, Any], **kwargs: Any) -> None:
-        frozen = recipe["freeze_news"]  # then packs bring the news vectors, and the encoder stands beside the graph
-        needed = scorer.input if frozen else {**news_encoder.input, **scorer.input}
-        inputs = {
-            name: keras.Input(batch_shape=tensor.shape, dtype=tensor.dtype, name=name)
-            for name, tensor in needed.items()
-            if frozen or name != "news"
-        }
-        news = inputs["news"] if frozen else news_encoder({name: inputs[name] for name in news_encoder.input})
-        scores = scorer({name: news if name == "news" else inputs[name] for name in scorer.input})
-        super().__init__(inputs=inputs, outputs=scores, **kwargs)
-        self.news_encoder, self.scorer = news_encoder, scorer
-        self.lexicon, self.negatives_drawn = Lexicon(), False
+    def __init__(
+        self,
+        news_encoder: keras.Model,
+        user_encoder: keras.Model,
+        scorer: keras.Model,
+        recipe: dict[str, Any],
+        name: str = "ranker",
+    ) -> None:
+        super().__init__(name=name, dtype=news_encoder.dtype_policy, autocast=False)
+        self.news_encoder, self.user_encoder, self.scorer = news_encoder, user_encoder, scorer
+        self._recipe = MappingProxyType(dict(recipe))  # Keras would wrap a dict, to look for weights in it
+        self.features, self.negatives_drawn = Features(), False
         self.signals: SignalState | None = None
         self.seen_until: np.datetime64 | None = None
         self.trained_until: np.datetime64 | None = None
-        self._recipe = tuple(recipe.items())  # Keras would wrap a dict, to look for weights in it
-        if frozen:
+        if self.options.freeze_news:
             news_encoder.trainable = False
-
-    @property
-    def user_encoder(self) -> keras.Model:
-        return self.scorer.get_layer("user_encoder")
-
-    @property
-    def per_candidate(self) -> bool:
-        """Whether the user vector depends on the candidate."""
-        return len(self.user_encoder.output.shape) == 4
-
-    @property
-    def listwise(self) -> bool:
-        """Whether a candidate's score depends on the rest of its list."""
-        return "lists" in self.scorer.input
+            if self.options.live:  # the head's large steps would undo a warm start
+                user_encoder.trainable = False
+        self.stages = Stages(news_encoder, user_encoder, scorer, self.options.history_length)
+        self.build(None)
 
     @property
     def recipe(self) -> dict[str, Any]:
         return dict(self._recipe)
 
     @property
-    def settings(self) -> Settings:
-        return Settings(**self.recipe)
+    def options(self) -> SimpleNamespace:
+        return SimpleNamespace(**asdict(Options()) | self.recipe)
+
+    def build(self, inputs_shape: Any) -> None:
+        """The stages come built."""
+
+    def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
+        if "owners" not in inputs:
+            return self.stages.on_padded(inputs, training)
+        packs = ({name: x[number] for name, x in inputs.items()} for number in range(inputs["owners"].shape[0]))
+        scores, own_losses = zip(*(self.stages.on_pack(pack, training) for pack in packs), strict=True)
+        if self.stages.has_loss:
+            self.add_loss(sum(own_losses) / len(scores))
+        return ops.stack(scores)
+
+    def compute_output_spec(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
+        return keras.KerasTensor(inputs["candidates" if "owners" in inputs else "candidates_mask"].shape)
+
+    def encode_articles(self, articles: Articles) -> np.ndarray:
+        """The news encoder's vector for each article, `(articles, width)`."""
+        return encode(self.stages.news, self.features.catalogue(articles), np.arange(len(articles)))["news"]
+
+    def requests(self, log: Impressions) -> Requests:
+        return self.features.requests(log, self.stages.history_length, "history_ages" in self.stages.inputs)
 
     def note_seen(self, log: Impressions) -> None:
         """Moves `seen_until` and `trained_until` on to the end of a log that the model learns from."""
         self.seen_until = max(log.times.max(), self.seen_until or log.times[0]) if len(log) else self.seen_until
         self.trained_until = self.seen_until
 
+    def summary(self, *arguments: Any, **options: Any) -> None:
+        """Prints the layers of each stage."""
+        for stage in self.news_encoder, self.user_encoder, self.scorer:
+            stage.summary(*arguments, **options)
+
     def compile(self, optimizer: Any = "rmsprop", loss: Any = None, *arguments: Any, **options: Any) -> None:
         """As Keras's, but the loss defaults to the model's own: a softmax cross-entropy over a list's candidates."""
-        if loss is None:
-            by_row = partial(keras.losses.CategoricalCrossentropy, from_logits=True)
-            loss = (ListCrossentropy if self.listwise else by_row)(reduction="mean_with_sample_weight")
-        elif _takes_probabilities(loss):
-            raise KerasrecError(
-                "That loss takes probabilities, but a model's scores are logits. Leave the loss out to keep the "
-                "model's own, or give one with from_logits=True."
-            )
-        super().compile(optimizer, loss, *arguments, **options)
+        super().compile(optimizer, losses.checked(loss), *arguments, **options)
+
+    def loss_inputs(self, labels: Tensor, scores: Tensor, weights: Tensor | None) -> tuple[Tensor, ...]:
+        return losses.without_padding(self.loss, labels, scores, weights)
+
+    def compute_loss(
+        self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
+    ) -> Tensor:
+        return super().compute_loss(x, *self.loss_inputs(y, y_pred, sample_weight), training)
 
     def fit(self, x: Any = None, *arguments: Any, callbacks: Any = None, **options: Any) -> keras.callbacks.History:
         """As Keras's, on `kerasrec.batches(model, log)`. `RankingMetrics` may stand anywhere among the callbacks."""
@@ -108,7 +136,15 @@ class Ranker(keras.Model):
             )
         if not isinstance(callbacks, keras.callbacks.CallbackList):
             callbacks = arranged(keras.tree.flatten(callbacks or []))
-        return super().fit(x, *arguments, callbacks=callbacks, **{"shuffle": False, **options})
+        return super().fit(x, *arguments, callbacks=callbacks, **{"shuffle": isinstance(x, dict), **options})
+
+    def predict(self, x: Any, *arguments: Any, **options: Any) -> np.ndarray:
+        """As Keras's, on `kerasrec.arrays(model, log)`."""
+        if isinstance(x, Impressions) or (
+            isinstance(spec := getattr(x, "element_spec", ()), tuple) and spec and "owners" in spec[0]
+        ):
+            raise KerasrecError("`predict` takes `kerasrec.arrays(model, log)`. `kerasrec.score` takes the log itself.")
+        return super().predict(x, *arguments, **options)
 
     def make_train_function(self, force: bool = False) -> None:
         if force or self.train_function is None:  # type: ignore[has-type]
@@ -116,34 +152,31 @@ class Ranker(keras.Model):
             self.train_function = backend.fed_on_arrival(self.train_function)  # type: ignore[has-type]
 
     def get_config(self) -> dict[str, Any]:
-        parts = {name: keras.saving.serialize_keras_object(getattr(self, name)) for name in ("news_encoder", "scorer")}
+        stages = {name: keras.saving.serialize_keras_object(getattr(self, name)) for name in Stages.NAMES}
         facts = {name: getattr(self, name) for name in ("name", "recipe", "negatives_drawn")}
-        facts["seen_until"] = None if self.seen_until is None else str(self.seen_until)
-        facts["trained_until"] = None if self.trained_until is None else str(self.trained_until)
-        return {"format_version": FORMAT_VERSION, **facts, **parts}
+        facts |= {name: None if (time := getattr(self, name)) is None else str(time) for name in _TIMES}
+        assets = _Assets("assets")
+        assets.features, assets.signals = self.features, self.signals
+        return {"format_version": FORMAT_VERSION, **facts, **stages, "features": assets}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         require_known_format(config["format_version"])
-        backend.prepare()
-        news_encoder, scorer = (
-            keras.saving.deserialize_keras_object(config[name]) for name in ("news_encoder", "scorer")
-        )
-        model = cls(news_encoder, scorer, config["recipe"], name=config["name"])
+        stages = [keras.saving.deserialize_keras_object(config[name]) for name in Stages.NAMES]
+        model = cls(*stages, recipe=config["recipe"], name=config["name"])  # type: ignore[misc]
         model.negatives_drawn = config["negatives_drawn"]
-        model.seen_until = np.datetime64(config["seen_until"]) if config.get("seen_until") else None
-        model.trained_until = (
-            np.datetime64(config["trained_until"]) if config.get("trained_until") else model.seen_until
-        )
+        model.seen_until, model.trained_until = (config[name] and np.datetime64(config[name]) for name in _TIMES)
+        if isinstance(assets := config["features"], _Assets):
+            model.features, model.signals = assets.features, assets.signals and assets.signals.copy()
         return model
 
     def save_assets(self, folder: str) -> None:
-        self.lexicon.save(Path(folder))
+        self.features.save(Path(folder))
         if self.signals:
             self.signals.save(folder)
 
     def load_assets(self, folder: str) -> None:
-        self.lexicon = Lexicon.load(Path(folder))
+        self.features = Features.load(Path(folder))
         if "signals" in self.scorer.input:
             from kerasrec.signals import SignalState
 
@@ -160,14 +193,6 @@ class Ranker(keras.Model):
         super().compile(**keras.saving.deserialize_keras_object(config))
         if has_state:
             self.optimizer.build(self.trainable_variables)
-
-
-def _takes_probabilities(loss: Any) -> bool:
-    """Such a loss would clip the scores and train to nothing, with no error."""
-    loss = keras.losses.get(loss) if isinstance(loss, str) else loss
-    if isinstance(loss, keras.losses.Loss):
-        return getattr(loss, "from_logits", True) is False
-    return loss in (keras.losses.categorical_crossentropy, keras.losses.binary_crossentropy)
 
 
 def require_known_format(version: int) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kerasrec.errors import KerasrecError
 from kerasrec.files import atomic_write
-from kerasrec.models import forgetting
+from kerasrec.models import growth
 from kerasrec.models.ranker import Ranker
 from kerasrec.serving.store import forget_reader
 from kerasrec.zoo.loading import load
@@ -22,7 +22,7 @@ def forget(model: Ranker | str | Path | None, user_id: str, *, store: str | Path
     """
     user_id, held = str(user_id), False
     if isinstance(model, Ranker):
-        held = forgetting.forget(model, user_id)
+        held = growth.forget(model, user_id)
     elif model is not None:
         held = _forget_in_file(Path(model).expanduser(), user_id)
     return (store is not None and forget_reader(store, user_id) > 0) or held
@@ -36,7 +36,7 @@ def _forget_in_file(path: Path, user_id: str) -> bool:
     for checkpoint in path.parent.glob("*.checkpoint.npz"):
         logging.getLogger("kerasrec").warning(f"{checkpoint} is an unfinished run, which may hold the reader too.")
     model = load(path)
-    if held := forgetting.forget(model, user_id):
+    if held := growth.forget(model, user_id):
         with atomic_write(path) as temporary:
             shutil.copymode(path, temporary)
             model.save(temporary)

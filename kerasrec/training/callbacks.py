@@ -7,7 +7,7 @@ import time
 import keras
 
 from kerasrec import backend
-from kerasrec.evaluation.scoring import progress_bar
+from kerasrec.models.encoding import progress_bar
 from kerasrec.training.state import RunState
 
 log = logging.getLogger("kerasrec")

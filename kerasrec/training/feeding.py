@@ -1,36 +1,42 @@
 """A model's training data."""
 
+import logging
 from typing import TYPE_CHECKING
 
 from kerasrec.batching.epochs import Epochs
-from kerasrec.batching.replay import MOST_CANDIDATES, Lists, recent_signals
-from kerasrec.batching.sampling import Clicks
+from kerasrec.batching.replay import recent_signals
+from kerasrec.batching.sampling import Examples
 from kerasrec.data.log import Impressions
 from kerasrec.distribution.replicas import Replicas
-from kerasrec.evaluation.scoring import encoded
+from kerasrec.evaluation.scoring import Scorer
 from kerasrec.models.ranker import Ranker
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
+MOST_CANDIDATES = 5_000_000
+"""A model that reads signals trains on the latest impressions up to this many candidates."""
+
 
 def epochs(model: Ranker, impressions: Impressions, packs: int = 1) -> Epochs:
     """The model's training steps as NumPy arrays, for where TensorFlow is missing."""
-    settings, rows = model.settings, model.settings.batch_size
-    draw: Clicks | Lists
+    options, stages, log, signals = model.options, model.stages, impressions, None
     if model.signals:
-        impressions, signals = recent_signals(model.signals.before(impressions), impressions, MOST_CANDIDATES)
-    impressions, users = impressions.latest_clicks(settings.history_length), model.lexicon.users(impressions)
-    if model.signals:
-        draw = Lists(impressions, signals, users, settings.clicks_per_history)
-        rows = round(rows * draw.rows_per_list)
+        log, signals = recent_signals(model.signals.before(impressions), impressions, MOST_CANDIDATES)
+    if len(log) < len(impressions):
+        logging.getLogger("kerasrec").warning(
+            f"{model.name} trains on the latest {MOST_CANDIDATES:,} candidates, which are {len(log):,} of the "
+            f"{len(impressions):,} impressions. The earlier ones feed its signals and histories."
+        )
+    negatives = None if options.live else options.negatives
+    examples = Examples(log, model.requests(log), negatives, options.clicks_per_history, signals)
+    read = stages.of_articles(stages.user, stages.scorer)
+    if options.freeze_news:
+        mentioned = log.latest_clicks(options.history_length).mentioned_articles()
+        catalogue = Scorer(model).encode(log.articles, mentioned, progress=True).only({"news", *read})
     else:
-        draw = Clicks(impressions, users, settings.negatives, settings.clicks_per_history)
-    if settings.freeze_news:
-        catalogue = encoded(model, impressions.articles, impressions.mentioned_articles(), progress=True)
-    else:
-        catalogue = model.lexicon.catalogue(impressions.articles)
-    return Epochs(draw, catalogue, model.input, rows, packs)
+        catalogue = model.features.catalogue(log.articles).only({*stages.news.inputs, *read})
+    return Epochs(examples, catalogue, options.batch_size, packs)
 
 
 def batches(
@@ -55,6 +61,6 @@ def batches(
     replicas = replicas or Replicas()
     packs = packs or replicas.count
     streams = replicas.streams(packs)
-    if model.settings.freeze_news:  # the packs then hold news vectors, which all processes must agree on
+    if model.options.freeze_news:  # the packs then hold news vectors, which all processes must agree on
         replicas.share_weights(model)
     return as_dataset(epochs(model, impressions, packs), seed, streams)

@@ -21,7 +21,7 @@ from kerasrec.training.state import RunState
 
 def inherited(run: Run, start: Ranker, given: Mapping[str, Any]) -> Run:
     """`run` with what the starting model decides. `given` holds the fields of `run` that were chosen."""
-    precision = start.news_encoder.layers[-1].dtype_policy.name
+    precision = start.dtype_policy.name
     for name, value in ("model", start.name), ("precision", precision):
         if given.get(name, value) != value:
             raise KerasrecError(f"--init keeps the starting model's {name}, {value}. Leave --{name} out.")
@@ -57,7 +57,7 @@ def require_agreement(state: RunState, replicas: Replicas) -> None:
 
 
 def _fingerprint(model: Ranker) -> str:
-    tables = {name: table.tolist() for name, table in model.lexicon.tables.items()}
+    tables = {name: getattr(feature, "known", None) for name, feature in model.features.items()}
     checksum = hashlib.sha256(json.dumps([model.recipe, tables, str(model.signals and model.signals.until)]).encode())
     for weight in model.get_weights():
         checksum.update(weight.tobytes())

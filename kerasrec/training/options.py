@@ -1,6 +1,8 @@
 """The settings of a training run. The command's flags are made from these."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from kerasrec.errors import KerasrecError
 from kerasrec.settings import MODELS, Checked, option
@@ -48,3 +50,9 @@ class Output(Checked):
     restart: bool = option(False, "Discard the checkpoint of an unfinished run, which would otherwise be continued.")
     checkpoint_minutes: float = option(5.0, "Save a checkpoint this often, as well as after each epoch.", 0, 1e6)
     tensorboard: bool = option(False, "Write TensorBoard logs into the run's folder.")
+
+
+def starts_cold(run: Run, options: Mapping[str, Any], simulated: bool) -> bool:
+    """Whether a run has no warm start. No text model knows the words of a simulated newsroom."""
+    invented = simulated and not options.get("backbone")
+    return bool(run.init) or run.text_model == "none" or (run.text_model == "auto" and invented)

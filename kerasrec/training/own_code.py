@@ -44,24 +44,25 @@ def run(file: str) -> ModuleType:
 
 
 def no_such_model(name: str) -> KerasrecError:
-    return KerasrecError(f"--model must be one of {', '.join(MODELS)} or a function in --code, but is {name!r}.")
+    return KerasrecError(f"--model must be one of {', '.join(MODELS)} or a model in --code, but is {name!r}.")
 
 
 def name_of(model: str | Callable[..., Any]) -> str:
     if isinstance(model, partial):
         return name_of(model.func)
-    return model if isinstance(model, str) else getattr(model, "__name__", type(model).__name__).strip("<>")
+    return model if isinstance(model, str) else getattr(model, "__name__", getattr(model, "name", "ranker")).strip("<>")
 
 
 def builder(name: str, code: ModuleType | None, given: Callable[..., Any] | None = None) -> Callable[..., "Ranker"]:
     """The given function, or else the user's of that name, or else the zoo's."""
     from kerasrec import zoo
+    from kerasrec.models.architecture import Architecture
     from kerasrec.models.ranker import Ranker
 
     own = getattr(code, name, None)
-    if not (given or inspect.isfunction(own) or name in MODELS):
+    own = own if inspect.isfunction(own) or isinstance(own, Architecture) else None
+    if not (build := given or own or (getattr(zoo, name) if name in MODELS else None)):
         raise no_such_model(name)
-    build = given or (own if inspect.isfunction(own) else getattr(zoo, name))
 
     def named(train: "Impressions", **settings: Any) -> Ranker:
         model = build(train, **settings)
@@ -70,6 +71,7 @@ def builder(name: str, code: ModuleType | None, given: Callable[..., Any] | None
         model.name = name
         return model
 
+    named.__wrapped__ = build  # type: ignore[attr-defined]
     return named
 
 

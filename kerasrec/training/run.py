@@ -17,15 +17,16 @@ from kerasrec.data.log import Impressions
 from kerasrec.distribution.replicas import Replicas, assign, training_state
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.ranking import RankingMetrics, evaluate
+from kerasrec.models.architecture import architecture_of, warm_options
 from kerasrec.models.growth import new_optimizer
 from kerasrec.models.ranker import Ranker
 from kerasrec.training.callbacks import KeepBest, KeepPlace, Progress
 from kerasrec.training.checkpoints import Checkpoints
 from kerasrec.training.feeding import epochs
 from kerasrec.training.folder import RunFolder
-from kerasrec.training.options import Run
+from kerasrec.training.options import Run, starts_cold
 from kerasrec.training.state import RunState
-from kerasrec.training.warm_start import WARM_PROJECTION, warm_start
+from kerasrec.training.warm_start import warm_start
 
 if TYPE_CHECKING:
     from kerasrec.signals import SignalState
@@ -100,7 +101,7 @@ def fit(
     if resumed:
         log.info(f"Continuing from the checkpoint at epoch {state.epoch + 1}, step {state.step}")
     if run.epochs:
-        patience = run.patience or (1 if warm and not model.settings.freeze_news else 3)
+        patience = run.patience or (1 if warm and not model.options.freeze_news else 3)
         metrics = [RankingMetrics(validation)] if validation else []
         _fit(model, plan, run, context, [*metrics, KeepPlace(state), KeepBest(state, patience)])
         _restore_best(model, context)
@@ -119,10 +120,8 @@ def _start(
     """The model as training finds it: new, warm started, or at its checkpoint."""
     if settings.get("backbone") and run.text_model not in ("auto", "none"):
         raise KerasrecError("--text_model has no effect beside --backbone, which is its own text model.")
-    invented = fitted.format == "simulated" and not settings.get("backbone")  # words that no text model knows
-    cold = run.init or run.text_model == "none" or (run.text_model == "auto" and invented)
-    frozen = {"freeze_news": True} if run.model == "live_ranker" else {}
-    model = builder(fitted, **(settings if cold else {"projection": WARM_PROJECTION, **frozen, **settings}))
+    cold = starts_cold(run, settings, fitted.format == "simulated")
+    model = builder(fitted, **(settings if cold else warm_options(architecture_of(builder), settings)))
     if context.folder and context.replicas.is_chief:  # the first, best and latest weights, and Adam's two moments
         floats = sum(math.prod(weight.shape) for weight in 3 * model.weights + 2 * model.trainable_weights)
         context.folder.require_room(4 * floats)

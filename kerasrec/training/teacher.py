@@ -10,13 +10,13 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from kerasrec.batching.lexicon import Catalogue
 from kerasrec.cache import cache_dir
 from kerasrec.errors import KerasrecError
-from kerasrec.evaluation.scoring import encode
+from kerasrec.features.encoded import Catalogue
 from kerasrec.files import atomic_write
-from kerasrec.models.inputs import PackInputs
-from kerasrec.models.news_encoders import sentence_vectors
+from kerasrec.layers.sentence_encoder import SentenceEncoder
+from kerasrec.models.encoding import encode
+from kerasrec.models.stage import Stage
 from kerasrec.text import pretrained
 from kerasrec.text.tokenizer import Tokenizer
 
@@ -57,12 +57,15 @@ class Teacher:
 
     def _encode(self, texts: Sequence[str]) -> np.ndarray:
         encoder, tokenizer = self._model
-        catalogue = Catalogue(len(texts), {"title": tokenizer.encode(texts, _LENGTH)})
-        return encode(encoder, catalogue, np.arange(len(texts)), self._progress)
+        catalogue = Catalogue(len(texts), {}, {"title": tokenizer.encode(texts, _LENGTH)})
+        return encode(encoder, catalogue, np.arange(len(texts)), self._progress)["news"]
 
     @cached_property
-    def _model(self) -> tuple[keras.Model, Tokenizer]:
+    def _model(self) -> tuple[Stage, Tokenizer]:
         text_model = pretrained.load(self._name)
-        inputs = PackInputs()
-        vectors = sentence_vectors(text_model, inputs.text("title"))
-        return keras.Model(inputs.tensors, vectors), text_model.tokenizer
+        inputs = {
+            name: keras.Input((_LENGTH,), dtype=kind, name=name)
+            for name, kind in (("title", "int32"), ("title_mask", "bool"))
+        }
+        encoder = SentenceEncoder(text_model.backbone, text_model.pooling, text_model.head)
+        return Stage(keras.Model(inputs, encoder(*inputs.values())), "news"), text_model.tokenizer

@@ -2,35 +2,36 @@
 
 import logging
 import math
+from contextlib import ExitStack
 
 import keras
 import numpy as np
 
 from kerasrec.backend import Tensor
 from kerasrec.batching.groups import single_articles
-from kerasrec.batching.lexicon import Catalogue
 from kerasrec.batching.packer import Packer
 from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
-from kerasrec.evaluation.scoring import encode, progress_bar
-from kerasrec.layers import packed
+from kerasrec.features.encoded import Catalogue
+from kerasrec.features.kinds import Text
+from kerasrec.layers.functions import dot
+from kerasrec.models.encoding import encode, progress_bar
 from kerasrec.models.ranker import Ranker
+from kerasrec.models.stage import Compiled, Stage
 from kerasrec.text import pretrained
-from kerasrec.text.tokenizer import JsonTokenizer
-from kerasrec.training.mean_start import needs_teaching, start_as_mean, teach_mean
-from kerasrec.training.student import as_student
 from kerasrec.training.teacher import Teacher
 
 log = logging.getLogger("kerasrec")
 
-WARM_PROJECTION = 256
-"""The projection that the command gives a model for its warm start."""
+OWN_VECTORS = "its own vectors"
+"""In place of a text model's name, for a model that reads no title."""
 
+_LEARNING_RATE = 2e-3
 _CATEGORY_WEIGHT = 0.4
 _ARTICLES_PER_STEP = 128
 _PASSES = 3
 _LEAST_STEPS = 150  # a small catalogue gets more passes
-_SAMPLE = 4000  # articles that suffice to find a backbone's principal axes
+_SAMPLE = 4000  # articles that suffice to find the principal axes
 
 
 def warm_start(
@@ -38,8 +39,9 @@ def warm_start(
 ) -> str:
     """Makes a new model rank by how alike a candidate and the history read, and returns the text model's name.
 
-    The word vectors become the text model's, and the news encoder learns to imitate it on the titles of `train`. The
-    user encoder starts as a mean of the history. No click is used.
+    The word vectors become the text model's, and the news encoder learns to imitate it on the titles of `train`. A
+    model that reads no title keeps the principal axes of its own vectors instead. With a projection, the user vector
+    already starts as the mean of the history. No click is used.
 
     Args:
         model: A model that was built with a `projection`. If it has a `backbone`, that is the text model.
@@ -48,28 +50,26 @@ def warm_start(
         seed: Seeds the order of the articles.
         progress: Show progress bars on a terminal.
     """
-    settings, rng = model.settings, np.random.default_rng(seed)
-    if not settings.projection:
+    options, rng = model.options, np.random.default_rng(seed)
+    if not options.projection:
         raise KerasrecError("A warm start needs a projection, for example `lstur_con(data.train, projection=256)`.")
-    rows = train.latest_clicks(settings.history_length).mentioned_articles()
-    catalogue, titles = model.lexicon.catalogue(train.articles), train.articles.titles[rows]
-    name = settings.backbone or pretrained.choose(text_model, titles)
+    rows = train.latest_clicks(options.history_length).mentioned_articles()
+    catalogue, titles = model.features.catalogue(train.articles), train.articles.titles[rows]
+    taught = "title" in model.news_encoder.input and not options.backbone
+    name = pretrained.choose(text_model, titles) if taught else options.backbone or OWN_VECTORS
     log.info(f"Warm start from {name}")
     shown = train.times_shown()[rows] + 1e-3
-    if settings.backbone:
+    if not taught:
         sample = rng.permutation(len(rows))[:_SAMPLE]
-        _project_backbone(model, catalogue, rows[sample], shown[sample], progress)
-    else:
-        teacher = Teacher(name, progress)
-        if isinstance(model.lexicon.tokenizer, JsonTokenizer) and not settings.word_vectors:
-            _set_word_vectors(model, teacher.vectors(model.lexicon.tokenizer.words))
-        targets = np.zeros((catalogue.size, settings.projection), np.float32)
-        categories = catalogue.labels["category"][rows] if "category" in model.news_encoder.input else 0 * rows
-        targets[rows] = _targets(teacher.vectors(titles), categories, shown, settings.projection)
-        _imitate(model, catalogue, rows, targets, rng, progress)
-    start_as_mean(model, catalogue, rng.permutation(rows)[:_ARTICLES_PER_STEP])
-    if needs_teaching(model):
-        teach_mean(model, train, rng)
+        _keep_principal_axes(model, catalogue, rows[sample], shown[sample], progress)
+        return name
+    teacher = Teacher(name, progress)
+    for text in [] if options.word_vectors else model.features.texts:
+        _set_word_vectors(model, text, teacher)
+    targets = np.zeros((catalogue.size, options.projection), np.float32)
+    categories = catalogue.arrays["category"][rows] if "category" in model.news_encoder.input else 0 * rows
+    targets[rows] = _targets(teacher.vectors(titles), categories, shown, options.projection)
+    _imitate(model, catalogue.only(model.news_encoder.input), rows, targets, rng, progress)
     return name
 
 
@@ -95,16 +95,21 @@ def _targets(titles: np.ndarray, categories: np.ndarray, shown: np.ndarray, widt
     return _reduced(np.hstack([_reduced(titles, titles.shape[1], shown), marks]), width, shown)
 
 
-def _set_word_vectors(model: Ranker, vectors: np.ndarray) -> None:
-    table = model.news_encoder.get_layer("words")
-    vectors = _reduced(vectors, table.output_dim) * (0.1 * table.output_dim**0.5)  # the size of a random start
-    vectors[0] = 0
-    table.set_weights([vectors])
+def _set_word_vectors(model: Ranker, text: Text, teacher: Teacher) -> None:
+    for node in model.stages.news.graph.downstream([text.name])[: bool(text.words)]:
+        if isinstance(table := node.operation, keras.layers.Embedding):
+            vectors = _reduced(teacher.vectors(text.words), table.output_dim)
+            vectors[0] = 0
+            table.set_weights([vectors * (0.1 * table.output_dim**0.5)])  # the size of a random start
 
 
-def _project_backbone(model: Ranker, catalogue: Catalogue, rows: np.ndarray, shown: np.ndarray, progress: bool) -> None:
-    projection = model.news_encoder.get_layer("news_projection")
-    vectors = encode(keras.Model(model.news_encoder.input, projection.input), catalogue, rows, progress)[rows]
+def _keep_principal_axes(
+    model: Ranker, catalogue: Catalogue, rows: np.ndarray, shown: np.ndarray, progress: bool
+) -> None:
+    graph, projection = model.stages.news.graph, model.news_encoder.get_layer("news_projection")
+    (node,) = (node for node in graph.nodes if node.operation is projection)
+    before = Stage(keras.Model(graph.inputs, node.arguments[0][0]), "news")
+    vectors = encode(before, catalogue, rows, progress)["news"][rows]
     mean, axes = _principal_axes(vectors, projection.units, shown)
     projection.set_weights([axes, -mean @ axes])
 
@@ -113,20 +118,24 @@ def _imitate(
     model: Ranker, catalogue: Catalogue, rows: np.ndarray, targets: np.ndarray, rng: np.random.Generator, progress: bool
 ) -> None:
     encoder, groups = model.news_encoder, single_articles(rows)
-    packer = Packer.measured(catalogue, encoder.input, groups, _ARTICLES_PER_STEP)
+    packer = Packer.measured(catalogue, groups, _ARTICLES_PER_STEP)
     per_pass = math.ceil(len(rows) / _ARTICLES_PER_STEP)
     passes = max(_PASSES, math.ceil(_LEAST_STEPS / per_pass))
     order, steps = np.concatenate([rng.permutation(len(rows)) for _ in range(passes)]), passes * per_pass
 
     def loss(wanted: Tensor, vectors: Tensor) -> Tensor:
-        return -packed.dot(wanted, keras.ops.cast(vectors, "float32"))
+        return -dot(wanted, keras.ops.cast(vectors, "float32"))
 
-    with (
-        as_student(encoder, steps, loss) as student,
-        progress_bar(len(order), "Imitating", "articles", progress) as bar,
-    ):
+    rate = keras.optimizers.schedules.CosineDecay(0.0, steps, warmup_target=_LEARNING_RATE, warmup_steps=steps // 20)
+    with ExitStack() as stack:
+        if model.options.freeze_news:  # it is thawed for this
+            encoder.trainable = True
+            stack.callback(setattr, encoder, "trainable", False)
+        bar = stack.enter_context(progress_bar(len(order), "Imitating", "articles", progress))
+        student = Compiled(lambda pack, training: model.stages.news.on_articles(pack, training)["news"], encoder)
+        student.compile(keras.optimizers.Adam(rate), loss)
         for pack in packer.packs(groups, order):
-            wanted = np.zeros((1, packer.sizes["articles"], targets.shape[1]), np.float32)  # padding adds no loss
-            wanted[0, : len(pack.articles)] = targets[pack.articles]
-            student.train_on_batch({name: pack.arrays[name][None] for name in encoder.input}, wanted)
+            wanted = np.zeros((packer.sizes["articles"], targets.shape[1]), np.float32)  # padding adds no loss
+            wanted[: len(pack.articles)] = targets[pack.articles]
+            student.train_on_batch(pack.arrays, wanted)
             bar.update(len(pack.rows))

@@ -1,5 +1,9 @@
-"""The model zoo. Importing it also lets `keras.saving.load_model` open a kerasrec file."""
+"""The model zoo, with a file for each paper. Importing it also lets `keras.saving.load_model` open a kerasrec file."""
 
-from kerasrec.zoo.builders import cne_sue, live_ranker, lstur_con, lstur_ini, naml, nrms
+from kerasrec.zoo.cne_sue import cne_sue
+from kerasrec.zoo.live_ranker import live_ranker
+from kerasrec.zoo.lstur import lstur_con, lstur_ini
+from kerasrec.zoo.naml import naml
+from kerasrec.zoo.nrms import nrms
 
 __all__ = ["cne_sue", "live_ranker", "lstur_con", "lstur_ini", "naml", "nrms"]

@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from kerasrec.batching.lexicon import Lexicon
 
 from kerasrec import KerasrecError
 from kerasrec.batching.epochs import Epochs
 from kerasrec.batching.lanes import arrange
-from kerasrec.batching.lexicon import Lexicon
 from kerasrec.batching.sampling import Clicks, draw_distinct
 from kerasrec.data.ragged import Ragged, ranges
 from kerasrec.text.tokenizer import JsonTokenizer

@@ -1,6 +1,5 @@
 import keras
 import numpy as np
-
 from kerasrec.layers.listwise import HistorySimilarity, ListLogSoftmax, ListMean
 
 LISTS, CANDIDATES = np.int32([[0, 0, 1, -1]]), np.int32([[[0, 1], [2, -1], [3, 0], [-1, -1]]])

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from kerasrec.batching.lexicon import Catalogue
 
 import kerasrec
 from kerasrec import KerasrecError, Recommender
-from kerasrec.batching.lexicon import Catalogue
 from kerasrec.serving import engine, retrieval
 from kerasrec.serving.shelf import Shelf
 from tests.support import article_rows, clean, make_articles, make_log, newsroom

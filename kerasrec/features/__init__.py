@@ -1,0 +1,1 @@
+"""Columns of a log to a model's arrays. Imports no framework."""

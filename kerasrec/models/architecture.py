@@ -1,0 +1,253 @@
+"""Joins a news encoder, a user encoder and a scorer into a compiled ranker."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import Any
+
+import keras
+from keras import layers, ops
+
+import kerasrec
+from kerasrec import presets
+from kerasrec.backend import Tensor
+from kerasrec.data.log import Impressions
+from kerasrec.data.simulation import simulate
+from kerasrec.errors import KerasrecError
+from kerasrec.features.features import Features
+from kerasrec.layers import DotProduct, GetMask, MaskedMean, MaskedUserEmbedding, UnitLength, WithMask
+from kerasrec.layers.sentence_encoder import SentenceEncoder
+from kerasrec.models.encoding import stored
+from kerasrec.models.graph import stage
+from kerasrec.models.inputs import Article, Declared, Reader, Request
+from kerasrec.models.live import live
+from kerasrec.models.options import Options, Recorded, joined, plain
+from kerasrec.models.ranker import Ranker
+from kerasrec.text import pretrained
+
+SCORE_SCALE = 16.0
+"""Projected news vectors have unit length. This factor on the user's side gives the scores a logit's range."""
+WARM_PROJECTION = 256
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """A model as its stages. Call it with a training log and options to build one, or with `weights=` to load one.
+
+    Attributes:
+        news_encoder: `(article, options)` to a tensor for each article, or a dict with a `"vector"` among others.
+        user_encoder: `(reader, options)` to a tensor for each history, or a dict of them.
+        scorer: `(user, candidates, options)` or `(user, candidates, request, options)` to `(batch, candidates)`. The
+            default is the dot product. Any stage's dict may hold a `"loss"` for each row, and a scorer's `"scores"`.
+        options: A dataclass with the model's own options, and its defaults for any of `kerasrec.Options`. A stage
+            also brings the fields of the dataclass that its last parameter is annotated with.
+        defaults: More defaults, by name.
+        warm: Defaults for a run with a warm start.
+    """
+
+    news_encoder: Callable[..., Any]
+    user_encoder: Callable[..., Any]
+    scorer: Callable[..., Any] | None = None
+    options: type | None = None
+    name: str = "ranker"
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    warm: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """A user encoder whose outputs need a certain scorer names it in its attribute `scorer`."""
+        object.__setattr__(self, "scorer", self.scorer or getattr(self.user_encoder, "scorer", None))
+
+    def __call__(self, train: Impressions | None = None, *, weights: Any = None, **options: Any) -> Ranker:
+        """A new model with tables for `train`, or else `weights`: a preset's tag such as `mind_sample`, or a file."""
+        if weights is not None:
+            if train is not None or options:
+                raise KerasrecError("Weights come with their tables and options. `kerasrec.grow` adapts them to a log.")
+            is_tag = isinstance(weights, str) and weights.isidentifier()
+            model = kerasrec.load(presets.verified_path(f"{self.name}.{weights}") if is_tag else weights)
+            if model.name != self.name:
+                raise KerasrecError(f"{weights} holds a {model.name}, not a {self.name}. `kerasrec.load` opens any.")
+            return model
+        if not isinstance(train, Impressions):
+            raise KerasrecError(
+                f"A model is built from a training log, such as `data.train`, not {type(train).__name__}."
+            )
+        if isinstance(train, _Question):
+            raise _Answer(self, options)
+        given = plain(group := self.option_class(options), options)
+        if given.get("backbone"):
+            given["backbone"] = pretrained.choose(given["backbone"], train.articles.titles[train.mentioned_articles()])
+        with warnings.catch_warnings():  # `stage` gives the mask back
+            warnings.filterwarnings("ignore", "Layer .* Conv1D.* was passed an input with a mask")
+            model = self._build(train, Recorded(group(**given)))
+        if unused := sorted(given.keys() - model.recipe.keys()):
+            raise KerasrecError(f"{self.name} with these options does not use {', '.join(unused)}.")
+        return model
+
+    def option_class(self, given: Mapping[str, Any]) -> type:
+        """A dataclass of all the model's options, with the defaults that hold beside those `given`."""
+        stages = filter(None, (self.news_encoder, self.user_encoder, self.scorer))
+        last = [list(inspect.signature(f, eval_str=True).parameters.values())[-1].annotation for f in stages]
+        groups = [group for group in (self.options, *last) if isinstance(group, type) and is_dataclass(group)]
+        own = fields(self.options) if self.options else ()
+        defaults = {x.name: x.default for x in own if x.default != getattr(Options, x.name, None)} | {**self.defaults}
+        chosen = defaults | {**given}
+        if chosen.get("live"):  # a list is many candidates, and the head needs many steps
+            defaults |= {"batch_size": 64, "clicks_per_history": 1}
+        if chosen.get("projection"):  # made for a warm start, which large steps would undo
+            defaults.setdefault("learning_rate", 4e-4)
+        if chosen.get("backbone"):  # fine-tuning needs far smaller steps, and far more memory for each article
+            tuning = {} if given.get("freeze_news", True) else {"learning_rate": 2e-5, "batch_size": 32}
+            defaults |= {"freeze_news": True, **tuning}
+        return joined(groups, defaults)
+
+    def _build(self, train: Impressions, options: Any) -> Ranker:
+        declared = Declared(train, options)
+        news_encoder = self._news_stage(Article(declared, {}), options)
+        user_encoder, user = self._user_stage(Reader(declared, {}), options)
+        scorer = self._scoring_stage(Request(declared, {}), user, options)
+        for layer in user_encoder.layers:
+            if isinstance(layer, MaskedUserEmbedding) and "user_rank" in options.used:
+                options.used["user_rank"] = layer.rank or 0
+        optimizer = keras.optimizers.Adam(options.learning_rate, global_clipnorm=options.clip_norm or None)
+        _ = options.freeze_news, options.batch_size, options.clicks_per_history, options.live or options.negatives
+        model = Ranker(news_encoder, user_encoder, scorer, options.used, name=self.name)
+        model.features, model.signals = Features(declared.features.values()), declared.signals
+        model.negatives_drawn = train.negatives_drawn
+        model.note_seen(train)
+        model.compile(optimizer)
+        return model
+
+    def _news_stage(self, article: Article, options: Any) -> keras.Model:
+        parts = _parts((transformer if options.backbone else self.news_encoder)(article, options), "news encoder")
+        if "vector" not in parts:  # similar articles, the diversity of a list and the warm start all need one
+            first = next(iter(parts.values()))
+            parts["vector"] = MaskedMean(name="news_mean")(first) if len(first.shape) == 3 else first
+        if options.projection:
+            parts["vector"] = UnitLength(name="unit_length")(_projected(parts["vector"], "news", options.projection))
+        article.declared.news = outputs = _outputs(parts, "news", "news")
+        return stage(article.tensors, outputs if len(outputs) > 1 else outputs["news"], "news_encoder")
+
+    def _user_stage(self, reader: Reader, options: Any) -> tuple[keras.Model, dict[str, Tensor]]:
+        parts = _parts(self.user_encoder(reader, options), "user encoder")
+        if not self.scorer and "vector" not in parts:
+            raise KerasrecError("The dot product needs one (batch, width) user vector. Give a scorer of your own.")
+        if options.projection:  # the model starts as the mean of the history, and learns what to add
+            mean = [MaskedMean(name="history_mean")(_vector(reader.history))] if "history" in reader.tensors else []
+            if not self.scorer:  # not quite zero, or a table that starts at zero would never get a gradient
+                start = keras.initializers.RandomNormal(stddev=1e-3) if mean else "identity"
+                mean.append(_projected(parts["vector"], "user", reader.width, kernel_initializer=start))
+            if mean:
+                total = layers.Add()(mean) if len(mean) > 1 else mean[0]
+                parts["start" if self.scorer else "vector"] = layers.Rescaling(SCORE_SCALE, name="score_scale")(total)
+        if not self.scorer and (width := parts["vector"].shape[-1]) != reader.width:
+            raise KerasrecError(f"The user vector's width is {width}, but the news vector's is {reader.width}.")
+        outputs = _outputs(parts, "user", "user_vector")
+        return stage(
+            reader.tensors, outputs.get("user_vector", outputs) if len(outputs) == 1 else outputs, "user_encoder"
+        ), outputs
+
+    def _scoring_stage(self, request: Request, outputs: dict[str, Tensor], options: Any) -> keras.Model:
+        given = {name: request.input(name, *x.shape[1:], dtype=stored(x)) for name, x in outputs.items()}
+        user = {
+            name.removeprefix("user_"): WithMask()([x, given[f"{name}_mask"]]) if f"{name}_mask" in given else x
+            for name, x in given.items()
+            if not (name == "loss" or name.endswith("_mask"))
+        }
+        candidates, extra = request.encoded("candidates", None), {}
+        if self.scorer:
+            mean = user.pop("start", None)
+            asked = [request] if len(inspect.signature(self.scorer).parameters) > 3 else []
+            result = self.scorer(user if len(user) > 1 else next(iter(user.values())), candidates, *asked, options)
+            extra = dict(result) if isinstance(result, Mapping) else {"scores": result}
+            if (scores := extra.pop("scores")).shape[2:] == (1,):
+                scores = ops.squeeze(scores, -1)
+            if len(scores.shape) != 2:
+                raise KerasrecError(f"A scorer must give (batch, candidates), not {scores.shape}.")
+            if mean is not None:
+                gate = layers.Dense(
+                    1, use_bias=False, kernel_initializer=keras.initializers.Constant(1e-3), name="score_gate"
+                )
+                own = layers.Rescaling(SCORE_SCALE, dtype="float32")(gate(ops.expand_dims(scores, -1)))
+                scores = layers.Add(dtype="float32")(
+                    [DotProduct(name="mean_dot")([mean, _vector(candidates)]), ops.squeeze(own, -1)]
+                )
+        else:
+            scores = DotProduct(name="dot")([user["vector"], _vector(candidates)])
+        if options.live:
+            scores = live(scores, _vector(request.history), _vector(candidates), request)
+        return stage(request.tensors, {"scores": scores, **extra} if extra else scores, "scorer")
+
+
+def ranker(
+    train: Impressions,
+    news_encoder: Callable[..., Any],
+    user_encoder: Callable[..., Any],
+    scorer: Callable[..., Any] | None = None,
+    *,
+    options: type | None = None,
+    name: str = "ranker",
+    defaults: Mapping[str, Any] | None = None,
+    **values: Any,
+) -> Ranker:
+    """Builds an `Architecture` at once, with `values` for its options. One that the model does not use is an error."""
+    return Architecture(news_encoder, user_encoder, scorer, options, name, defaults or {})(train, **values)
+
+
+class _Question(Impressions):
+    """A log that a builder is given only to see which `Architecture` it calls."""
+
+
+class _Answer(BaseException):
+    pass
+
+
+def architecture_of(builder: Callable[..., Ranker]) -> Architecture | None:
+    """The one that a function builds, with the options that it passes as defaults. No layer is made."""
+    if isinstance(builder := inspect.unwrap(builder), Architecture):
+        return builder
+    try:
+        builder(_Question(**vars(simulate(50, 10, 30, 3).split("train"))))
+    except _Answer as answer:
+        found, passed = answer.args
+        return replace(found, defaults={**found.defaults, **passed})
+    except Exception:  # the function needs something of the real log
+        pass
+    return None
+
+
+def warm_options(architecture: Architecture | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of a run with a warm start."""
+    own = {} if architecture is None else architecture.defaults
+    warm = {"projection": WARM_PROJECTION, **(architecture.warm if architecture else {})}
+    return {name: value for name, value in warm.items() if name not in own} | {**given}
+
+
+def transformer(article: Article, options: Any) -> Tensor:
+    """A keras-nlp backbone's pooled states over the title, at unit length."""
+    text_model = pretrained.load(options.backbone)
+    _, (ids,) = article.tokens(text_model.tokenizer, options, "title")
+    encoder = SentenceEncoder(text_model.backbone, text_model.pooling, text_model.head, name="transformer")
+    return encoder(ids, article.input("title_mask", ids.shape[1], dtype="bool"))
+
+
+def _parts(result: Any, role: str) -> dict[str, Tensor]:
+    if isinstance(result, keras.KerasTensor):
+        return {"vector" if len(result.shape) == 2 else "states": result}
+    if not isinstance(result, Mapping) or not all(isinstance(x, keras.KerasTensor) for x in result.values()):
+        raise KerasrecError(f"A {role} must return a Keras tensor or a dict of them, not {type(result).__name__}.")
+    return dict(result)
+
+
+def _outputs(parts: dict[str, Tensor], prefix: str, main: str) -> dict[str, Tensor]:
+    """The parts under names that no feature has, each sequence with its mask beside it."""
+    outputs = {{"vector": main, "loss": "loss"}.get(key, f"{prefix}_{key}"): x for key, x in parts.items()}
+    return outputs | {f"{name}_mask": GetMask()(x) for name, x in outputs.items() if len(x.shape) > 2}
+
+
+def _projected(vector: Tensor, side: str, width: int, **arguments: Any) -> Tensor:
+    return layers.Dense(width, name=f"{side}_projection", **arguments)(vector)
+
+
+def _vector(encoded: Any) -> Tensor:
+    return encoded["vector"] if isinstance(encoded, dict) else encoded
