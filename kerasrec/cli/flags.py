@@ -29,22 +29,28 @@ class Flags:
     """A flag for each field of some dataclasses, with the field's default and its `help` metadata."""
 
     def __init__(self, groups: Sequence[type]) -> None:
-        self._groups, self._values = groups, flags.FlagValues()
+        self.groups, self._values = groups, flags.FlagValues()
         self._typed, self._all = flags.FlagValues(), flags.FlagValues()  # these keep every value of a repeated flag
         flags.DEFINE_multi_string("skipped_file", [], "A flag file.", flag_values=self._typed)
         for group in groups:
             for field in fields(group):
                 kinds = (field.type, typing.get_origin(field.type), *typing.get_args(field.type))
-                define = next(_DEFINERS[kind] for kind in kinds if kind in _DEFINERS)
-                define(field.name, field.default, field.metadata["help"], flag_values=self._values)
+                if field.name in self._values:
+                    raise KerasrecError(f"The model's option {field.name} is also a flag of the command. Rename it.")
+                if not (define := next((_DEFINERS[kind] for kind in kinds if kind in _DEFINERS), None)):
+                    raise KerasrecError(f"The option {field.name} must be a bool, int, float or str, to be a flag.")
+                define(field.name, field.default, field.name, flag_values=self._values)
                 for values in (self._typed, self._all) if define is not flags.DEFINE_boolean else ():
-                    flags.DEFINE_multi_string(field.name, [], field.metadata["help"], flag_values=values)
+                    flags.DEFINE_multi_string(field.name, [], field.name, flag_values=values)
 
-    def parse(self, arguments: Sequence[str]) -> None:
+    def parse(self, arguments: Sequence[str], known_only: bool = False) -> None:
+        """With `known_only`, a first look that passes over other flags and says nothing."""
         try:
-            _, *stray = self._values(["kerasrec", *arguments])
+            _, *stray = self._values(["kerasrec", *arguments], known_only)
         except flags.Error as error:
             raise KerasrecError(f"{error}. --help lists the flags.") from error
+        if known_only:
+            return
         if stray:
             raise KerasrecError(f"{stray[0]!r} is not a flag. Write --name=value; --help lists the flags.")
         self._all(["kerasrec", *arguments], known_only=True)
@@ -73,10 +79,13 @@ class Flags:
 
     def help(self) -> str:
         lines = []
-        for group in self._groups:
+        for group in self.groups:
             for field in fields(group):
                 default = "" if field.default in (None, "", ()) else f"={field.default}"
-                first = f"  --{field.name}{default.lower()}".ljust(29) + " "
-                lines += textwrap.wrap(field.metadata["help"], 110, initial_indent=first, subsequent_indent=" " * 30)
+                first = (
+                    f"  --{field.name}{default.lower() if isinstance(field.default, bool) else default}".ljust(29) + " "
+                )
+                words = field.metadata.get("help", "An option of your model.")
+                lines += textwrap.wrap(words, 110, initial_indent=first, subsequent_indent=" " * 30)
             lines.append("")
         return "\n".join(lines).rstrip()

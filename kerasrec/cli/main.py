@@ -23,7 +23,8 @@ COMMANDS = {
     "inspect": "Describe a data set.",
     "zoo": "List the models and the pretrained presets.",
 }
-"""Each is a module here, with a tuple of dataclasses, `OPTIONS`, and `run(flags)`, which returns what to print."""
+"""Each is a module here, with a tuple of dataclasses, `OPTIONS`, and `run(flags)`, which returns what to print.
+Its `more_options(arguments)` may add dataclasses that depend on the arguments."""
 
 USAGE = "\n".join(
     ["Usage: kerasrec COMMAND [--flag=value ...]", ""]
@@ -44,17 +45,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"There is no command {name!r}.\n\n{USAGE}", file=sys.stderr)
         return 2
     command = importlib.import_module(f"kerasrec.cli.{name}")
-    flags = Flags(command.OPTIONS)
-    if {"--help", "-h"} & set(rest):
-        print(f"kerasrec {name}: {COMMANDS[name]}\n\n{flags.help()}")
-        return 0
     log = logging.getLogger("kerasrec")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)
     try:
-        flags.parse(rest)
         with contextlib.redirect_stdout(sys.stderr):  # standard output is for the result alone
-            result = command.run(flags)
+            flags = Flags([*command.OPTIONS, *getattr(command, "more_options", lambda _: ())(rest)])
+            if {"--help", "-h"} & set(rest):
+                result = f"kerasrec {name}: {COMMANDS[name]}\n\n{flags.help()}"
+            else:
+                flags.parse(rest)
+                result = command.run(flags)
     except KerasrecError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1

@@ -8,7 +8,7 @@ from keras import ops
 
 from kerasrec.backend import Tensor
 from kerasrec.layers.clusters import membership
-from kerasrec.layers.functions import Shape, masked_softmax, real_steps, serializable
+from kerasrec.layers.functions import Shape, masked_softmax, matrix, real_steps, serializable
 from kerasrec.layers.query_attention import as_key, query_weights
 
 
@@ -54,11 +54,13 @@ class ClusterAttention(keras.layers.Layer):
         within, across = as_key(candidates, *self.within), as_key(candidates, *self.across)
         inner = masked_softmax(ops.einsum("bcd,btd->bct", within, history)[:, :, None], inside[:, None])  # bckt
         lifted = self.dropout(ops.relu(ops.einsum("bckt,btd->bckd", inner, mapped)), training=training)
-        logits = ops.einsum("bckd,bcd->bck", lifted, across)
+        by_candidate = ops.reshape(lifted, (-1, *ops.shape(lifted)[2:]))  # XLA is faster over three axes than four
+        logits = ops.reshape(ops.sum(by_candidate * matrix(across)[:, None], axis=-1), ops.shape(lifted)[:3])
         logits += ops.einsum("bckt,bct->bck", inner, ops.einsum("bcd,btd->bct", across, history))
         outer = masked_softmax(logits, ops.any(inside, axis=-1)[:, None])
         weights = ops.einsum("bck,bckt->bct", outer, inner)
-        user = ops.einsum("bck,bckd->bcd", outer, lifted) + ops.einsum("bct,btd->bcd", weights, history)
+        user = ops.sum(ops.reshape(outer, (-1, ops.shape(outer)[2], 1)) * by_candidate, axis=1)
+        user = ops.reshape(user, ops.shape(across)) + ops.einsum("bct,btd->bcd", weights, history)
         return (user, weights) if return_attention_scores else user
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> None:

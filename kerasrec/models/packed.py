@@ -116,6 +116,12 @@ class Packed(Sequences):
         ]
         return swapped(in_order(series[0], backwards)), finals
 
+    def from_padded(self, padded: Tensor) -> Self:
+        """The same sequences with the values of a padded tensor."""
+        places = ops.reshape(ops.arange(ops.size(self._segments), dtype="int32"), ops.shape(self._segments))
+        steps = ops.where(self._segments >= 0, places - self.spread(self.layout.spans[:, 0]), 0)
+        return self.like(backend.take(matrix(padded), ops.maximum(self._segments, 0) * self.layout.length + steps))
+
     def rows(self) -> Tensor:
         """`(sequences, length)`: the row of `table` at each step of the padded form."""
         places = self.layout.places

@@ -8,7 +8,7 @@ import keras
 from keras import layers, ops
 
 from kerasrec.backend import Tensor
-from kerasrec.layers import MaskedGRU, UnitLength, WithMask
+from kerasrec.layers import HierarchicalClusterGCN, MaskedGRU, UnitLength, WithMask
 from kerasrec.layers.functions import matrix
 from kerasrec.layers.lookup import Lookup
 from kerasrec.layers.sentence_encoder import SentenceEncoder
@@ -112,6 +112,8 @@ def _on_packed(operation: Any, arguments: tuple, options: dict[str, Any], offere
         return operation.recur(first.with_table(table), *initial, training=training)
     if isinstance(operation, SequenceLayer):
         return operation([first.table, *others] if others else first.table, packed=first, training=training)
+    if isinstance(operation, HierarchicalClusterGCN):  # it works on clusters, and what follows it on steps again
+        return first.from_padded(operation([first.padded(), *others], mask=first.mask, training=training))
     if isinstance(operation, SentenceEncoder):  # padding is dear here, so it ends where the lanes do
         steps = ops.shape(first.layout.segments)[1]
         return operation(first.padded()[:, :steps], first.mask[:, :steps], training=training)

@@ -9,7 +9,7 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -34,7 +34,12 @@ def source(file: str) -> Path:
 
 def run(file: str) -> ModuleType:
     """Imports the file, which registers its layers with Keras. A fault in it keeps its traceback."""
-    path = source(file)
+    path = source(file).resolve()
+    return _imported_once(path, path.read_bytes())
+
+
+@cache
+def _imported_once(path: Path, content: bytes) -> ModuleType:
     sys.path.append(str(path.resolve().parent))  # as for a script, it may import its neighbours
     spec = importlib.util.spec_from_file_location("kerasrec_own_code", path)
     assert spec and spec.loader
@@ -81,12 +86,11 @@ def fingerprint(file: str, function: Callable[..., Any] | None = None) -> str | 
     while isinstance(function, partial):
         parts.append(repr((function.args, function.keywords)).encode())
         function = function.func
-    if inspect.isfunction(function) and not (home := Path(inspect.getfile(function)).resolve()).is_relative_to(
-        _PACKAGE
-    ):
-        with suppress(OSError):  # typed at a prompt
-            parts.append(inspect.getsource(function).encode())
-        files += [home] if home.is_file() else []
+    for each in filter(inspect.isfunction, [function, *getattr(function, "__dict__", {}).values()]):  # or its stages
+        if not (home := Path(inspect.getfile(each)).resolve()).is_relative_to(_PACKAGE):
+            with suppress(OSError):  # typed at a prompt
+                parts.append(inspect.getsource(each).encode())
+            files += [home] if home.is_file() and home not in files else []
     roots = [*(str(path.parent) for path in files), *sys.path]
     for path in files:
         parts.append(path.read_bytes())

@@ -18,7 +18,7 @@ def load(source: str | Path) -> Ranker:
     Args:
         source: A file, a run's folder, a preset such as `lstur_con.mind_sample`, or `hf://owner/repo/file.keras`.
     """
-    path = _locate(str(source))
+    path = locate(str(source))
     config = read_config(path)
     if config.get("registered_name") != keras.saving.get_registered_name(Ranker):
         raise KerasrecError(f"{path} is a Keras model, but not one of kerasrec.")
@@ -37,7 +37,7 @@ def load(source: str | Path) -> Ranker:
         raise KerasrecError(f"Cannot load {path}: {cause}") from error
 
 
-def _locate(source: str) -> Path:
+def locate(source: str) -> Path:
     if source.startswith("hf://"):
         return _download(source)
     path = Path(source).expanduser()
