@@ -54,14 +54,14 @@ def is_ours(operation: keras.Operation) -> bool:
     return type(operation).__module__.startswith("kerasrec.layers.")
 
 
-def stage(inputs: dict[str, Tensor], outputs: Any, name: str) -> keras.Model:
+def stage(inputs: dict[str, Tensor], outputs: Any, name: str, mended: bool = True) -> keras.Model:
     """A functional model on those of `inputs` that `outputs` need, in which other people's layers read no padding."""
     for tensor in inputs.values():
         keras.layers.Identity()(tensor)  # Keras refuses an input that nothing reads
     graph = Graph(keras.Model(inputs, outputs))
     read = {id(x) for x in keras.tree.flatten(graph.outputs)}.union(*(node.inputs for node in graph.nodes))
     model = keras.Model({key: inputs[key] for key in inputs if id(graph.inputs[key]) in read}, outputs, name=name)
-    return rewritten(model, _mended) if any(_needs_mending(layer) for layer in model.layers) else model
+    return rewritten(model, _mended) if mended and any(map(_needs_mending, model.layers)) else model
 
 
 def _needs_mending(layer: keras.Operation) -> bool:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from kerasrec.signals import SignalState
 
 FORMAT_VERSION = 2
+MIGRATIONS: dict[int, Any] = {}  # what opens each older format, once `kerasrec.zoo` is imported
 _TIMES = ("seen_until", "trained_until")
 
 
@@ -161,7 +162,9 @@ class Ranker(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        require_known_format(config["format_version"])
+        if (version := config["format_version"]) != FORMAT_VERSION:
+            require_known_format(version)
+            return MIGRATIONS[version](config)
         stages = [keras.saving.deserialize_keras_object(config[name]) for name in Stages.NAMES]
         model = cls(*stages, recipe=config["recipe"], name=config["name"])  # type: ignore[misc]
         model.negatives_drawn = config["negatives_drawn"]
@@ -177,6 +180,9 @@ class Ranker(keras.Model):
 
     def load_assets(self, folder: str) -> None:
         self.features = Features.load(Path(folder))
+        self.load_signals(folder)
+
+    def load_signals(self, folder: str) -> None:
         if "signals" in self.scorer.input:
             from kerasrec.signals import SignalState
 

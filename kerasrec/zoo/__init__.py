@@ -1,5 +1,6 @@
 """The model zoo, with a file for each paper. Importing it also lets `keras.saving.load_model` open a kerasrec file."""
 
+from kerasrec.zoo import migration  # noqa: F401
 from kerasrec.zoo.cne_sue import cne_sue
 from kerasrec.zoo.live_ranker import live_ranker
 from kerasrec.zoo.lstur import lstur_con, lstur_ini

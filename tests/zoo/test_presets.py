@@ -19,7 +19,7 @@ def test_a_preset_knows_what_goes_together_and_no_reader(name):
     model = getattr(zoo, name)(weights="mind_sample")
     football, money = ("a", ["N1"], ["N11", "N3", "N6", "N9"]), ("b", ["N3"], ["N4", "N11", "N2", "N9"])
     assert kerasrec.evaluate(model, make_log(clean().articles, [football, money]))["auc"] == 1
-    assert not len(model.lexicon.tables.get("user", []))
+    assert "user" not in model.features or not model.features["user"].known
 
 
 def test_presets_are_small_and_have_cards(capsys):
@@ -59,5 +59,5 @@ def test_a_recipes_settings_build_its_model(recipe):
 def test_a_preset_does_not_read_another_language_silently(caplog):
     model = kerasrec.load("lstur_con.mind_sample")
     for title, warned in ("The storm closes the coast road", False), ("Stormen lukker kystvejen indtil fredag", True):
-        model.lexicon.catalogue(make_articles([(str(number), title, "", "", "") for number in range(50)]))
+        model.features.catalogue(make_articles([(str(number), title, "", "", "") for number in range(50)]))
         assert ("another language" in caplog.text) == warned
