@@ -10,7 +10,7 @@ from kerasrec.cli.flags import Flags
 from kerasrec.cli.shared import Backend, Format, as_json, require, start_backend
 from kerasrec.errors import KerasrecError
 from kerasrec.reading.options import ReadOptions
-from kerasrec.serving.messages import Recommendation, as_time
+from kerasrec.serving.messages import History, Recommendation, as_time
 from kerasrec.serving.rules import MOST_RESULTS, SHORTLIST, Rules
 from kerasrec.settings import Checked, option
 
@@ -23,14 +23,16 @@ if TYPE_CHECKING:
 class RecommenderOptions:
     model: str = option("", "A .keras file or a preset.")
     articles: tuple[str, ...] = option((), "The catalogue: MIND's news.tsv, or your own articles. Repeatable.")
-    shortlist: int = option(SHORTLIST, "How many articles cne_sue and live_ranker score exactly for one list.")
-    clicks: bool = option(True, "live_ranker: use clicks. Give --noclicks if events will report views alone.")
+    shortlist: int = option(SHORTLIST, "How many articles are scored exactly, unless the score is a dot product.")
+    clicks: bool = option(True, "Let signals use clicks. Give --noclicks if events will report views alone.")
 
 
 @dataclass(frozen=True)
 class Options(Checked):
     history: tuple[str, ...] = option((), "The articles that the reader clicked, oldest first, with commas between.")
+    history_times: tuple[str, ...] = option((), "When each was clicked, with commas between. The default is just now.")
     user: str = option("", "The reader's id, if they have one.")
+    context: tuple[str, ...] = option((), "An events' column that the model reads, as device=mobile. Repeatable.")
     k: int = option(10, "The length of the list.", 1, MOST_RESULTS)
     explain: bool = option(False, "Name the history's articles whose removal lowers each score most.")
     time: str = option("", "When the list is shown, such as 2024-03-13T09:05Z. The default is now.")
@@ -53,7 +55,11 @@ def open_recommender(flags: Flags, articles: "Articles") -> "Recommender":
 
 def run(flags: Flags) -> str:
     options = flags.read(Options)
-    history, time = _ids(options.history), as_time(options.time or None, flags.read(ReadOptions).timezone)
+    history, zone = _ids(options.history), flags.read(ReadOptions).timezone
+    clicks, time = _clicks(history, _ids(options.history_times), zone), as_time(options.time or None, zone)
+    if odd := [pair for pair in options.context if "=" not in pair]:
+        raise KerasrecError(f"--context takes NAME=VALUE, not {odd[0]!r}.")
+    context = dict(pair.split("=", 1) for pair in options.context)
     given = flags.given(Rules)
     rules = Rules(**{**given, **{name: _ids(given.get(name, ())) for name in ("block", "pin")}})
     articles = read_catalogue(flags)
@@ -63,13 +69,21 @@ def run(flags: Flags) -> str:
     if unknown := [name for name in (*history, *rules.block) if name not in known]:
         logging.getLogger("kerasrec").warning(f"Not in the catalogue, so passed over: {', '.join(unknown)}.")
     results = open_recommender(flags, articles).recommend(
-        history, options.k, user=options.user, explain=options.explain, time=time, **asdict(rules)
+        clicks, options.k, user=options.user, context=context, explain=options.explain, time=time, **asdict(rules)
     )
     return as_json([asdict(result) for result in results]) if flags.read(Format).json else _table(results)
 
 
 def _ids(lists: Iterable[str]) -> list[str]:
     return [name.strip() for names in lists for name in names.split(",") if name.strip()]
+
+
+def _clicks(ids: list[str], times: list[str], zone: str) -> History:
+    if not times:
+        return ids
+    if len(times) != len(ids):
+        raise KerasrecError(f"--history has {len(ids)} articles, but --history_times has {len(times)} times.")
+    return [{"id": name, "time": as_time(time, zone)} for name, time in zip(ids, times, strict=True)]
 
 
 def _table(results: list[Recommendation]) -> str:

@@ -49,13 +49,13 @@ def read_frame(frame: "pd.DataFrame", selection: Selection, name: str) -> Iterat
     header = [str(column) for column in frame.columns]
     places = selection.resolve(header, name)
     try:
-        columns = {place: _from_series(frame.iloc[:, place]) for place in places.values()}
+        columns = {place: from_series(frame.iloc[:, place]) for place in places.values()}
     except UnicodeError as error:
         raise KerasrecError(f"{name} holds text that is not valid Unicode: {error}.") from None
     yield Block(header, places, columns, np.arange(len(frame)), "position")
 
 
-def _from_series(series: "pd.Series") -> pa.Array:
+def from_series(series: "pd.Series") -> pa.Array:
     with suppress(pa.ArrowException, OverflowError):
         return pa.array(series)
     with suppress(pa.ArrowException, OverflowError):  # vectors of several types, or lists among them

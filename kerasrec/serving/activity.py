@@ -1,4 +1,4 @@
-"""What readers are being shown and are clicking: a listwise model's signals, and every model's sense of what is hot."""
+"""What readers are being shown and are clicking: a model's signals, and each article's popularity."""
 
 import secrets
 from collections.abc import Sequence
@@ -10,37 +10,17 @@ import numpy as np
 
 from kerasrec.data.log import UNKNOWN, Impressions
 from kerasrec.data.ragged import Ragged
-from kerasrec.serving.messages import Event, Reader, Time, as_time
-from kerasrec.serving.shelf import Shelf
+from kerasrec.serving.index import ArticleIndex
+from kerasrec.serving.logs import as_log
+from kerasrec.serving.messages import Event, Query, Time, as_time
 from kerasrec.signals import NAMES, SignalState
 
 SILENCE = 500
 """After this many events in a row without a click, the signals are read as for a log that has no labels."""
-_COLD = 1e-3  # about one click two days ago
+_FADED = 1e-3  # about one click two days ago
 _USUAL_LIST = 16
 _REFRESH = np.timedelta64(60, "s")
 _PART = 8192  # articles whose signals are read at once
-
-
-def as_log(
-    shelf: Shelf, readers: Sequence[Reader], lists: Sequence[np.ndarray], times: np.ndarray | np.datetime64
-) -> Impressions:
-    """An unlabelled impression per reader. Articles that the shelf lacks leave the histories, as they do in a file."""
-    names = np.array([reader.user for reader in readers], object)
-    return Impressions(
-        articles=shelf.articles,
-        ids=np.full(len(readers), "", object),
-        times=np.broadcast_to(times, len(readers)),
-        user_ids=names,
-        users=np.where(names.astype(bool), np.arange(len(readers)), UNKNOWN),
-        histories=_ragged([shelf.known(reader.history) for reader in readers]),
-        candidates=_ragged(lists),
-        clicked=None,
-    )
-
-
-def _ragged(lists: Sequence[np.ndarray]) -> Ragged:
-    return Ragged.from_lengths(np.concatenate(lists, dtype=np.int32), np.array([len(rows) for rows in lists]))
 
 
 class Activity:
@@ -48,21 +28,21 @@ class Activity:
 
     Args:
         state: The model's state.
-        shelf: The articles.
+        index: The articles.
         clicks: Whether events report clicks.
         negatives_drawn: The model was trained on a log of clicks alone, so views must not be counted.
     """
 
-    def __init__(self, state: SignalState | None, shelf: Shelf, clicks: bool, negatives_drawn: bool) -> None:
+    def __init__(self, state: SignalState | None, index: ArticleIndex, clicks: bool, negatives_drawn: bool) -> None:
         self.state = state.copy() if state else SignalState()
-        self._shelf, self._may_click, self._negatives_drawn = shelf, clicks, negatives_drawn
+        self._index, self._may_click, self._negatives_drawn = index, clicks, negatives_drawn
         self._since_click = 0  # events
         # Views help to guess what a model with signals will like. In a list of their own they would feed on themselves.
         self._columns = [NAMES.index(name) for name in ("clicks_1h", "clicks_6h", *["exposure_1h"] * bool(state))]
-        self._heat = np.zeros(0, np.float32)
+        self._popularity = np.zeros(0, np.float32)
         self._refreshed = self.clock(None)
-        self._stirred: set[int] = set()
-        self.stir(np.arange(len(shelf)))
+        self._stale: set[int] = set()
+        self.mark_stale(np.arange(len(index)))
 
     @property
     def _clicks(self) -> bool:
@@ -83,7 +63,7 @@ class Activity:
             alike = list(run)
             lists = [event.shown or event.clicked for event in alike]
             times = np.array([event.time for event in alike])
-            log = as_log(self._shelf, alike, [self._shelf.rows(ids) for ids in lists], times)
+            log = as_log(self._index, alike, [self._index.rows(ids) for ids in lists], times)
             clicked = [np.isin(ids, event.clicked) for event, ids in zip(alike, lists, strict=True)]
             log = replace(
                 log,
@@ -94,7 +74,7 @@ class Activity:
             for event in alike:
                 self._since_click = 0 if event.clicked else self._since_click + 1
             self.state.observe(log, self._clicks or (self._may_click and any(event.clicked for event in alike)))
-            self.stir(log.candidates.values[log.candidates.values != UNKNOWN])
+            self.mark_stale(log.candidates.values[log.candidates.values != UNKNOWN])
 
     def signals(self, log: Impressions, as_shown: bool) -> np.ndarray:
         """The signals of lists of one length. A shortlist is not `as_shown`: nobody sees it, and its length would be
@@ -108,32 +88,34 @@ class Activity:
         parts = replace(parts, candidates=Ragged.from_lengths(rows.ravel(), np.full(len(parts), _USUAL_LIST)))
         return self.state.read(parts, self._clicks).reshape(*rows.shape, -1)[:, :length].reshape(-1, len(NAMES))
 
-    def stir(self, rows: np.ndarray) -> None:
-        """Notes articles whose heat may have risen."""
+    def mark_stale(self, rows: np.ndarray) -> None:
+        """Notes articles whose popularity may have risen."""
         if self.state.until is not None:
-            self._stirred.update(rows.tolist())
+            self._stale.update(rows.tolist())
 
-    def heat(self, now: np.datetime64) -> np.ndarray:
+    def popularity(self, now: np.datetime64) -> np.ndarray:
         """How much each article was clicked in the last hours, with no feedback delay.
 
         Reading a catalogue's signals would take too long for a request. So an article is read after an event, and then
-        once a minute until it has cooled.
+        once a minute until its clicks have faded.
         """
-        if len(self._heat) < len(self._shelf):
-            self._heat = np.pad(self._heat, (0, len(self._shelf) - len(self._heat)))
-        if abs(now - self._refreshed) >= _REFRESH:  # at an earlier time, what has cooled may be warm again
-            self.stir(np.flatnonzero(self._heat) if now > self._refreshed else np.arange(len(self._shelf)))
+        if len(self._popularity) < len(self._index):
+            self._popularity = np.pad(self._popularity, (0, len(self._index) - len(self._popularity)))
+        if abs(now - self._refreshed) >= _REFRESH:  # at an earlier time, what has faded may count again
+            self.mark_stale(np.flatnonzero(self._popularity) if now > self._refreshed else np.arange(len(self._index)))
             self._refreshed = now
-        stirred, self._stirred = np.fromiter(self._stirred, np.int32), set()
+        stale, self._stale = np.fromiter(self._stale, np.int32), set()
         undelayed = now + np.timedelta64(self.state.delay + timedelta(microseconds=1))
-        for start in range(0, len(stirred), _PART):
-            rows = stirred[start : start + _PART]
-            heat = self.state.read(as_log(self._shelf, [Reader()], [rows], undelayed))[:, self._columns].sum(axis=1)
-            self._heat[rows] = np.where(heat > _COLD, heat, 0)
-        return self._heat
+        for start in range(0, len(stale), _PART):
+            rows = stale[start : start + _PART]
+            popularity = self.state.read(as_log(self._index, [Query()], [rows], undelayed))[:, self._columns].sum(
+                axis=1
+            )
+            self._popularity[rows] = np.where(popularity > _FADED, popularity, 0)
+        return self._popularity
 
-    def rehearse(self) -> None:
+    def warm_up(self) -> None:
         """Has Numba compile the state's loops now, on a state that is thrown away."""
-        scratch = Activity(SignalState(), self._shelf, self._clicks, self._negatives_drawn)
-        scratch.observe([Event(user="reader", shown=[self._shelf.articles.ids[0]])])
-        scratch.heat(scratch.clock(None))
+        scratch = Activity(SignalState(), self._index, self._clicks, self._negatives_drawn)
+        scratch.observe([Event(user="reader", shown=[self._index.articles.ids[0]])])
+        scratch.popularity(scratch.clock(None))

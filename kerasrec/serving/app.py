@@ -54,18 +54,29 @@ def _routes(service: Service, zone: str) -> APIRouter:
     def unknown(ids: Iterable[Any]) -> list[str]:
         return [name for name in dict.fromkeys(map(str, ids)) if name not in recommender]
 
+    def arguments(body: bodies.QueryBody) -> dict[str, Any]:
+        """The body's fields, with the times of its clicks in UTC."""
+        history = [
+            {"id": x.id, "time": x.time and as_time(x.time, zone)} if isinstance(x, bodies.ClickBody) else x
+            for x in body.history
+        ]
+        return {**dict(body), "history": history}
+
+    def read(body: bodies.QueryBody) -> list[Any]:
+        return [getattr(click, "id", click) for click in body.history]
+
     def items(results: list[Recommendation], mentioned: Iterable[Any]) -> Items:
         return Items(articles=[Item.of(result) for result in results], unknown=unknown(mentioned))
 
     @api.post("/recommend")
     def recommend(body: bodies.RecommendBody) -> Items:
         """The catalogue's best articles for a reader."""
-        return items(recommender.recommend(**dict(body)), [*body.history, *body.block])
+        return items(recommender.recommend(**arguments(body)), [*read(body), *body.block])
 
     @api.post("/rank")
     def rank(body: bodies.RankBody) -> Items:
         """The given candidates, best first."""
-        return items(recommender.rank(**dict(body)), [*body.history, *body.candidates])
+        return items(recommender.rank(**arguments(body)), [*read(body), *body.candidates])
 
     @api.post("/similar")
     def similar(body: bodies.SimilarBody) -> Items:
@@ -93,7 +104,7 @@ def _routes(service: Service, zone: str) -> APIRouter:
     @api.post("/events")
     def post_events(body: bodies.EventsBody) -> Receipt:
         """Counts what readers were shown and clicked. The events are on the disk when the answer comes."""
-        events = [Event(**{**dict(event), "time": as_time(event.time, zone)}) for event in body.events]
+        events = [Event(**{**arguments(event), "time": as_time(event.time, zone)}) for event in body.events]
         service.observe(events)
         return Receipt(count=len(events), unknown=unknown(i for e in events for i in e.shown or e.clicked))
 
@@ -110,8 +121,8 @@ async def _problem(_: Request, error: Exception) -> JSONResponse:
     detail = str(error)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        # A union's members show up in the path, as "constrained-str".
-        path = [str(part) for part in first["loc"][1:] if "constrained-" not in str(part)]
+        # A union's members show up in the path, as "constrained-str" or "as-id".
+        path = [str(part) for part in first["loc"][1:] if not re.search("constrained-|^as-", str(part))]
         detail = f"{'.'.join(path) or 'The body'}: {first['msg']}."
         if first["type"] == "json_invalid":
             detail = f"The body is not valid JSON, at character {path[0]}."

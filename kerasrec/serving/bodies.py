@@ -5,7 +5,18 @@ from dataclasses import fields
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from pydantic import AllowInfNan, BaseModel, ConfigDict, Field, StrictInt, StringConstraints, create_model
+from pydantic import (
+    AllowInfNan,
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    StrictBool,
+    StrictInt,
+    StringConstraints,
+    Tag,
+    create_model,
+)
 
 from kerasrec.reading.options import MAX_CANDIDATES
 from kerasrec.serving.messages import Reason, Recommendation
@@ -18,15 +29,32 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=256)]
 Id = Annotated[Name, StringConstraints(min_length=1)] | StrictInt
 Ids = Annotated[list[Id], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
 Number = Annotated[float, AllowInfNan(False)]
+Scalar = Annotated[str, StringConstraints(max_length=20_000)] | StrictBool | StrictInt | Number
+Value = Scalar | list[Scalar] | None
+"""Of a further column of the articles or the events."""
 
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")  # a misspelt `block` must not pass for no block
 
 
-class ReaderBody(Body):
-    history: list[Id] = Field([], max_length=MOST_ITEMS, fail_fast=True, description="Clicked articles, oldest first.")
+class ClickBody(Body):
+    id: Id
+    time: datetime | None = Field(None, description="The default is just now.")
+
+
+Click = Annotated[
+    Annotated[Id, Tag("as-id")] | Annotated[ClickBody, Tag("as-object")],
+    Discriminator(lambda value: "as-object" if isinstance(value, dict) else "as-id"),
+]
+
+
+class QueryBody(Body):
+    history: list[Click] = Field(
+        [], max_length=MOST_ITEMS, fail_fast=True, description="Clicked articles, oldest first."
+    )
     user: Id | None = Field(None, description="Leave this out for an anonymous reader.")
+    context: dict[Name, Value] = Field({}, description="The events' columns that the model reads, such as the device.")
 
 
 _RULE_TYPES: dict[Any, Any] = {tuple[str, ...]: Ids, float | None: Number | None}
@@ -41,7 +69,7 @@ RulesBody = create_model(  # type: ignore[call-overload]
 )
 
 
-class RecommendBody(RulesBody, ReaderBody):  # type: ignore[misc, valid-type]
+class RecommendBody(RulesBody, QueryBody):  # type: ignore[misc, valid-type]
     explain: bool = Field(False, description="Name the history's articles whose removal lowers each score most.")
 
 
@@ -49,13 +77,18 @@ class SimilarBody(RulesBody):  # type: ignore[misc, valid-type]
     article: Id
 
 
-class RankBody(ReaderBody):
+class RankBody(QueryBody):
     candidates: Ids
 
 
-class ArticleBody(Body):
+class ArticleBody(BaseModel):
+    """An article, with any further fields that the model reads."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[Name, Value]
+
     id: Id
-    title: str = Field(min_length=1, max_length=1000)
+    title: str = Field("", max_length=1000, description="Required if the model reads titles.")
     abstract: str = Field("", max_length=20_000)
     category: Name = ""
     subcategory: Name = ""
@@ -66,7 +99,7 @@ class ArticlesBody(Body):
     articles: list[ArticleBody] = Field(min_length=1, max_length=MOST_ITEMS, fail_fast=True)
 
 
-class EventBody(ReaderBody):
+class EventBody(QueryBody):
     shown: Ids = Field([], description="The list that the reader saw. Leave it out to report a later click.")
     clicked: Ids = []
     time: datetime | None = Field(None, description="The default, and the latest time that counts, is now.")

@@ -1,10 +1,11 @@
 """What goes into a `Recommender` and what comes out, in outside ids."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -13,6 +14,8 @@ from kerasrec.errors import KerasrecError
 
 T = TypeVar("T")
 Time = datetime | np.datetime64 | str
+History = Sequence[str | Mapping[str, Any]]
+"""The articles that a reader clicked, oldest first: each an id, or `{"id": ..., "time": ...}`."""
 
 
 def as_id(value: Any, role: str) -> str:
@@ -22,10 +25,20 @@ def as_id(value: Any, role: str) -> str:
     return str(value)
 
 
-def as_ids(values: Any, role: str) -> tuple[str, ...]:
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+def as_ids(values: Any, role: str, convert: Callable[[Any, str], Any] = as_id) -> tuple[Any, ...]:
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise KerasrecError(f"{role} must be a list of article ids, not {type(values).__name__}.")
-    return tuple(value if type(value) is str else as_id(value, role) for value in values)
+    return tuple(value if type(value) is str else convert(value, role) for value in values)
+
+
+def _as_click(entry: Any, role: str) -> str | dict[str, str]:
+    """An id, or a dict of an id and a time, both as text."""
+    if not isinstance(entry, Mapping):
+        return as_id(entry, role)
+    if entry.keys() - {"time"} != {"id"}:
+        raise KerasrecError(f"A dict in {role} must have an id, and may have a time. This one has {list(entry)}.")
+    name, time = as_id(entry["id"], role), entry.get("time")
+    return name if time is None else {"id": name, "time": str(as_time(time))}
 
 
 def as_time(time: Time | None, zone: str = "") -> np.datetime64:
@@ -56,19 +69,39 @@ def coerce(kind: type[T], value: T | Mapping[str, Any]) -> T:
 
 
 @dataclass(frozen=True)
-class Reader:
-    history: Sequence[str] = ()
-    """The articles that the reader clicked, oldest first."""
+class Query:
+    """What a request tells of a reader."""
+
+    history: History = ()
     user: str | None = None
     """`None` for an anonymous reader."""
+    _: KW_ONLY
+    context: Mapping[str, Any] = field(default_factory=dict)
+    """Values for the events' other columns, such as the device."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "history", as_ids(self.history, "history"))
+        if not isinstance(self.context, Mapping | None):
+            raise KerasrecError(f"context must be a dict, not {type(self.context).__name__}.")
+        object.__setattr__(self, "context", dict(self.context or {}))
+        object.__setattr__(self, "history", as_ids(self.history, "history", _as_click))
         object.__setattr__(self, "user", None if self.user is None else as_id(self.user, "user") or None)
+
+    @cached_property
+    def ids(self) -> list[str]:
+        """Those of the history's articles."""
+        return [click if isinstance(click, str) else click["id"] for click in self.history]
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """Those of the history's clicks. `NaT` counts as just now."""
+        return np.array([None if isinstance(x, str) else x["time"] for x in self.history], "datetime64[us]")
+
+    def without(self, article: str) -> Self:
+        return replace(self, history=[x for x, name in zip(self.history, self.ids, strict=True) if name != article])
 
 
 @dataclass(frozen=True)
-class Event(Reader):
+class Event(Query):
     """A list that a reader was shown, with any clicks on it. With nothing `shown`, clicks that are reported later."""
 
     shown: Sequence[str] = ()

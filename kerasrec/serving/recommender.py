@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -10,18 +11,16 @@ from typing import Any
 import numpy as np
 
 import kerasrec
-from kerasrec.data.log import UNKNOWN, Articles, Impressions
+from kerasrec.data.log import FIELDS, UNKNOWN, Articles
 from kerasrec.errors import KerasrecError
 from kerasrec.models.ranker import Ranker
 from kerasrec.reading.options import MAX_CANDIDATES
 from kerasrec.serving import retrieval
-from kerasrec.serving.activity import Activity, as_log
-from kerasrec.serving.engine import HISTORIES, Engine
-from kerasrec.serving.messages import Event, Reader, Reason, Recommendation, Time, as_id, as_ids, as_time, coerce
+from kerasrec.serving.logs import ArticlesLike, as_articles
+from kerasrec.serving.messages import Event, History, Query, Recommendation, Time, as_id, as_ids, as_time, coerce
+from kerasrec.serving.ranking import Ranking
 from kerasrec.serving.rules import COLD_DIVERSITY, MOST_RESULTS, SHORTLIST, Rules, best, choose
-from kerasrec.serving.shelf import ArticlesLike, Shelf, as_articles
-
-_REASONS = 3
+from kerasrec.serving.scorer import HISTORIES
 
 
 class Recommender:
@@ -33,7 +32,10 @@ class Recommender:
         model: A model, a `.keras` file or a preset's name.
         articles: `data.articles`, a table as `kerasrec.read_articles` takes it, or a list of dicts.
         shortlist: How many articles `recommend` scores exactly, where one dot product cannot score them all.
-        clicks: Whether the events given to `observe` report clicks. If not, `live_ranker` ranks from views alone.
+        clicks: Whether the events given to `observe` report clicks. If not, signals count views alone.
+
+    Attributes:
+        columns: The articles' columns that the model reads.
 
     Example:
         >>> recommender = Recommender(model, data.articles)
@@ -54,29 +56,21 @@ class Recommender:
         self.model = kerasrec.load(os.fspath(model)) if isinstance(model, str | os.PathLike) else model
         if not isinstance(self.model, Ranker):
             raise KerasrecError(f"A recommender needs a model of kerasrec, not {type(model).__name__}.")
-        self._engine, self._lock = Engine(self.model, shortlist), threading.Lock()
-        self._shelf = Shelf(articles, self._engine.encode(articles, first=True))
-        self._activity = Activity(self.model.signals, self._shelf, clicks, self.model.negatives_drawn)
-        readers = np.array(self.model.lexicon.tables.get("user", ()), object)
-        self._users = dict(zip(readers, self.model.lexicon.rows("user", readers).tolist(), strict=True))
-
-        self._activity.rehearse()
-        now = self._activity.clock(None)
-        for count in 1, 2:  # the pack for one reader, and the pack for many
-            self._matches([Reader()] * count, now)
-            self._scores([Reader()] * count, np.zeros(1, np.int32), now)
-        self._activity.heat(now)
+        self.columns = [name for feature in self.model.features.of_articles for name in feature.columns]
+        self._further = [name for name in self.columns if name not in FIELDS]
+        self._ranking, self._lock = Ranking(self.model, articles, self._shortlist, clicks), threading.Lock()
+        self._index, self._activity = self._ranking.index, self._ranking.activity
 
     def __len__(self) -> int:
-        return len(self._shelf)
+        return len(self._index)
 
     def __contains__(self, article: str) -> bool:
-        return bool(len(self._shelf.known([as_id(article, "article")])))
+        return bool(len(self._index.known([as_id(article, "article")])))
 
     @property
     def articles(self) -> Articles:
-        """The catalogue, with what was added."""
-        return self._shelf.articles
+        """The catalogue, with what was added, and without its further columns."""
+        return self._index.articles
 
     def published(self, article: str) -> np.datetime64:
         """A known article's time of publication, or `NaT`."""
@@ -84,10 +78,11 @@ class Recommender:
 
     def recommend(
         self,
-        history: Sequence[str] = (),
+        history: History = (),
         k: int = 10,
         *,
         user: str | None = None,
+        context: Mapping[str, Any] | None = None,
         explain: bool = False,
         time: Time | None = None,
         **rules: Any,
@@ -95,51 +90,55 @@ class Recommender:
         """The catalogue's best `k` articles for a reader, or as many as the rules allow.
 
         Args:
-            history: The ids of the articles that the reader clicked, oldest first. Unknown ones are passed over.
+            history: The articles that the reader clicked, oldest first. Each is an id, or `{"id": ..., "time": ...}`;
+                with no time, the click was just now. Unknown ones are passed over.
             k: The length of the list.
             user: The reader's id, if they have one.
+            context: The events' columns that the model reads, such as `{"device": "app"}`. A missing one is unknown.
             explain: Fill in `because`: the articles of the history whose removal lowers the score most.
             time: When the list is shown. The default is now.
             **rules: Fields of `kerasrec.serving.rules.Rules`.
         """
-        return self.recommend_batch([Reader(history, user)], k, explain=explain, time=time, **rules)[0]
+        query = Query(history, user, context=context or {})
+        return self.recommend_batch([query], k, explain=explain, time=time, **rules)[0]
 
     def recommend_batch(
         self,
-        readers: Iterable[Reader | Mapping[str, Any]],
+        readers: Iterable[Query | Mapping[str, Any]],
         k: int = 10,
         *,
         explain: bool = False,
         time: Time | None = None,
         **rules: Any,
     ) -> list[list[Recommendation]]:
-        """What `recommend` gives each of many readers, who are dicts with a `history`, a `user` or both."""
-        everyone, k = [coerce(Reader, reader) for reader in readers], _count(k, "k", MOST_RESULTS)
+        """What `recommend` gives each of many readers, who are dicts with any of `history`, `user` and `context`."""
+        everyone, k = [coerce(Query, reader) for reader in readers], _count(k, "k", MOST_RESULTS)
         checked, time, lists = coerce(Rules, rules), as_time(time), []
         for start in range(0, len(everyone), HISTORIES):
             with self._lock:  # released between packs, so that other threads get a turn
                 some, now = everyone[start : start + HISTORIES], self._activity.clock(time)
-                for reader, match in zip(some, self._matches(some, now), strict=True):
-                    lists.append(self._recommend(reader, match, k, checked, explain, now))
+                for query, match in zip(some, self._ranking.products(some, now), strict=True):
+                    lists.append(self._recommend(query, match, k, checked, explain, now))
         return lists
 
     def rank(
         self,
         candidates: Sequence[str],
-        history: Sequence[str] = (),
+        history: History = (),
         *,
         user: str | None = None,
+        context: Mapping[str, Any] | None = None,
         time: Time | None = None,
     ) -> list[Recommendation]:
         """All the candidates, best first, with the scores of `kerasrec.score`. An unknown one scores `-inf`."""
-        ids, reader = as_ids(candidates, "candidates"), Reader(history, user)
-        if len(ids) > (most := self._engine.longest_list if self._engine.listwise else MAX_CANDIDATES):
+        ids, query = as_ids(candidates, "candidates"), Query(history, user, context=context or {})
+        if len(ids) > (most := self._ranking.scorer.longest_list if self.model.stages.listwise else MAX_CANDIDATES):
             raise KerasrecError(f"{self.model.name} ranks up to {most:,} candidates at once, not {len(ids):,}.")
         if not ids:
             return []
         with self._lock:
-            rows, now = self._shelf.rows(ids), self._activity.clock(time)
-            scores = self._scores([reader], rows, now, as_shown=True)[0]
+            rows, now = self._index.rows(ids), self._activity.clock(time)
+            scores = self._ranking.scores([query], rows, now, as_shown=True)[0]
             order = np.argsort(-scores, kind="stable")
             return self._results(rows[order], scores[order], [ids[place] for place in order])
 
@@ -148,18 +147,25 @@ class Recommender:
         k, checked = _count(k, "k", MOST_RESULTS), coerce(Rules, rules)
         with self._lock:
             row = self._row(article)
-            pins, allowed = checked.admit(self._shelf, row, self._activity.clock(time))
-            cosines = self._shelf.likeness(row)
+            pins, allowed = checked.admit(self._index, row, self._activity.clock(time))
+            cosines = self._index.likeness(row)
             rows = np.concatenate([pins, best(cosines, allowed, *self._pool(k, checked, len(pins)))])
-            chosen = choose(self._shelf, rows, cosines[rows], len(pins), k, checked)
+            chosen = choose(self._index, rows, cosines[rows], len(pins), k, checked)
             return self._results(rows[chosen], cosines[rows[chosen]], pins=len(pins))
 
     def add_articles(self, articles: ArticlesLike) -> None:
         """Makes articles available at once, with no training. One whose id is known takes the old one's place."""
-        articles = as_articles(articles)
-        encoded = self._engine.encode(articles)  # the slow part, during which requests go on
+        with self.adding(articles):
+            pass
+
+    @contextmanager
+    def adding(self, articles: ArticlesLike) -> Iterator[None]:
+        """`add_articles` in two steps: a bad article is refused on entry, and all are added if the block succeeds."""
+        articles = as_articles(articles, self._further)
+        encoded = self._ranking.scorer.encode_all(articles)  # the slow part, during which requests go on
+        yield
         with self._lock:
-            self._activity.stir(self._shelf.put(articles, encoded))
+            self._activity.mark_stale(self._index.put(articles, encoded))
 
     def observe(self, events: Iterable[Event | Mapping[str, Any]]) -> None:
         """Counts what readers were shown and clicked, for `live_ranker` and for readers who have no history.
@@ -179,114 +185,76 @@ class Recommender:
         """Treats a reader as a stranger from now on. `kerasrec forget` removes them from the model's file."""
         name = as_id(user, "user")
         with self._lock:
-            self._users.pop(name, None)
+            self._ranking.users.discard(name)
             self._activity.state.forget(name)
 
     def shortlist_recall(
-        self, readers: Iterable[Reader | Mapping[str, Any]], k: int = 10, *, time: Time | None = None
+        self, readers: Iterable[Query | Mapping[str, Any]], k: int = 10, *, time: Time | None = None
     ) -> float:
         """The share of the readers' best `k` unread articles, by exact scores for all, that `recommend` finds.
 
         This is slow. A listwise model scores the catalogue as one list, for which it compiles a shape.
         """
         found: list[bool] = []
-        for reader in (coerce(Reader, reader) for reader in readers):
-            listed = self.recommend(reader.history, k, user=reader.user, time=time, diversity=0)
+        for query in (coerce(Query, reader) for reader in readers):
+            (listed,) = self.recommend_batch([query], k, time=time, diversity=0)
             with self._lock:
                 now = self._activity.clock(time)
-                _, allowed = Rules().admit(self._shelf, self._shelf.known(reader.history), now)
-                if listed and not self._is_cold(reader):
+                _, allowed = Rules().admit(self._index, self._index.known(query.ids), now)
+                if listed and not self._ranking.is_cold(query):
                     rows = np.flatnonzero(allowed)
-                    exact = rows[np.argsort(-self._scores([reader], rows, now)[0], kind="stable")[:k]]
-                    found.extend(np.isin(exact, self._shelf.rows(article.id for article in listed)))
+                    exact = rows[np.argsort(-self._ranking.scores([query], rows, now)[0], kind="stable")[:k]]
+                    found.extend(np.isin(exact, self._index.rows(article.id for article in listed)))
         if not found:
             raise KerasrecError("The recall needs a reader with a history, and articles that they have not read.")
         return float(np.mean(found))
 
     def _recommend(
-        self, reader: Reader, match: np.ndarray, k: int, rules: Rules, explain: bool, now: np.datetime64
+        self, query: Query, match: np.ndarray | None, k: int, rules: Rules, explain: bool, now: np.datetime64
     ) -> list[Recommendation]:
-        shelf, engine, cold = self._shelf, self._engine, self._is_cold(reader)
+        index, ranking, cold = self._index, self._ranking, self._ranking.is_cold(query)
         if cold and rules.diversity is None:
             rules = replace(rules, diversity=COLD_DIVERSITY)
-        pins, allowed = rules.admit(shelf, shelf.known(reader.history), now)
-        pins = pins[:k]
+        pins, allowed = rules.admit(index, index.known(query.ids), now)
+        pins, has_signals = pins[:k], bool(self.model.signals)
         count, sections, cap = self._pool(k, rules, len(pins))
-        if cold or engine.listwise:
-            appeal = retrieval.general_appeal(shelf, match, self._buzz(now))
-        if engine.listwise:
-            rows = retrieval.live_shortlist(shelf, match, appeal, allowed, count, cap)
+        match = ranking.estimates(query, allowed, now) if match is None else match
+        if cold or has_signals:
+            appeal = retrieval.general_appeal(index, match, ranking.trend(now))
+        if has_signals:
+            rows = retrieval.live_shortlist(index, match, appeal, allowed, count, cap)
         else:
             match = appeal if cold else match
             rows = best(match, allowed, count, sections, cap)
         if not len(rows := np.concatenate([pins, rows])):
             return []
-        rescored = engine.listwise or (engine.per_candidate and not cold)
-        scores = self._scores([reader], rows, now)[0] if rescored else match[rows]
-        chosen = np.array(choose(shelf, rows, scores, len(pins), k, rules))
+        rescored = has_signals or not (cold or self.model.stages.is_dot)
+        scores = ranking.scores([query], rows, now)[0] if rescored else match[rows]
+        chosen = np.array(choose(index, rows, scores, len(pins), k, rules))
         results = self._results(rows[chosen], scores[chosen], pins=len(pins))
-        return self._explained(results, reader, rows, chosen, now) if explain else results
+        if not (explain and len(index.known(query.ids))):
+            return results
+        reasons = ranking.reasons(query, rows, chosen, now)
+        return [replace(result, because=because) for result, because in zip(results, reasons, strict=True)]
 
     def _pool(self, k: int, rules: Rules, pins: int) -> tuple[int, np.ndarray, int | None]:
         """The last arguments of `best`, for a pool in which the rules find enough categories to fill the list."""
         size, most = max(self._shortlist, k), min(rules.max_per_category or k, k)
         share = min(most / k, 0.25 if rules.diversity else 1)
-        return size - min(pins, k), self._shelf.sections, max(int(size * share), most) if share < 1 else None
+        return size - min(pins, k), self._index.sections, max(int(size * share), most) if share < 1 else None
 
     def _row(self, article: str) -> np.ndarray:
-        if not len(row := self._shelf.known([as_id(article, "article")])):
+        if not len(row := self._index.known([as_id(article, "article")])):
             raise KerasrecError(f"There is no article {article!r}.")
         return row
-
-    def _is_cold(self, reader: Reader) -> bool:
-        return reader.user not in self._users and not len(self._shelf.known(reader.history))
-
-    def _log(self, readers: Sequence[Reader], rows: np.ndarray, now: np.datetime64) -> tuple[Impressions, np.ndarray]:
-        """The same candidates for each reader, and the readers' rows in the user table."""
-        users = np.array([self._users.get(reader.user, 0) for reader in readers], np.int32)
-        return as_log(self._shelf, readers, [rows] * len(readers), now), users
-
-    def _matches(self, readers: Sequence[Reader], now: np.datetime64) -> np.ndarray:
-        return retrieval.text_matches(self._engine, self._shelf, *self._log(readers, np.zeros(0, np.int32), now))
-
-    def _scores(
-        self, readers: Sequence[Reader], rows: np.ndarray, now: np.datetime64, as_shown: bool = False
-    ) -> np.ndarray:
-        """`(readers, rows)`: the scores of a list that is shown as it is, or else of a part of the catalogue."""
-        log, users = self._log(readers, rows, now)
-        signals = self._activity.signals(log, as_shown) if self.model.signals else None
-        scores = self._engine.scores(self._shelf.catalogue, log, users, signals).reshape(len(readers), -1)
-        return scores if as_shown or signals is None else scores + retrieval.BUZZ_WEIGHT * self._buzz(now)[rows]
-
-    def _buzz(self, now: np.datetime64) -> np.ndarray:
-        return retrieval.buzz(self._shelf, self._activity.heat(now), now)
 
     def _results(
         self, rows: np.ndarray, scores: np.ndarray, ids: Sequence[str] | None = None, pins: int = 0
     ) -> list[Recommendation]:
-        articles = self._shelf.articles
+        articles = self._index.articles
         texts = (np.where(rows == UNKNOWN, "", column[rows]) for column in (articles.titles, articles.categories))
         columns = ids or articles.ids[rows], scores.tolist(), *texts, (np.arange(len(rows)) < pins).tolist()
         return [Recommendation(*values) for values in zip(*columns, strict=True)]
-
-    def _explained(
-        self, results: list[Recommendation], reader: Reader, rows: np.ndarray, places: np.ndarray, now: np.datetime64
-    ) -> list[Recommendation]:
-        """Gives reasons to the results, which stand at `places` in the scored `rows`."""
-        if not len(history := self._shelf.known(reader.history)):
-            return results
-        articles = self._shelf.articles
-        read = np.unique(history[-self._engine.history_length :])
-        variants = [Reader(articles.ids[history[history != row]], reader.user) for row in (UNKNOWN, *read)]
-        if not self._engine.listwise:  # the other candidates make no difference
-            rows, places = rows[places], np.arange(len(places))
-        scores = self._scores(variants, rows, now)[:, places]
-        explained = []
-        for result, drops in zip(results, (scores[0] - scores[1:]).T, strict=True):
-            strongest = [place for place in np.argsort(-drops, kind="stable")[:_REASONS] if drops[place] > 1e-5]
-            because = (Reason(articles.ids[read[i]], articles.titles[read[i]], float(drops[i])) for i in strongest)
-            explained.append(replace(result, because=tuple(because)))
-        return explained
 
 
 def _count(value: Any, name: str, most: int) -> int:

@@ -1,65 +1,105 @@
-"""Values for a whole catalogue at the cost of a matrix product: exact scores where that can be, or else estimates."""
+"""Cheap values for a whole catalogue: estimates of its scores, and what is in the news."""
 
-from dataclasses import replace
+from collections.abc import Callable, Collection
 
 import numpy as np
 
-from kerasrec.data.log import Impressions
-from kerasrec.data.ragged import Ragged
-from kerasrec.serving.engine import Engine
+from kerasrec.serving.index import ArticleIndex
 from kerasrec.serving.rules import HOUR, best
-from kerasrec.serving.shelf import Shelf
 
-BUZZ_WEIGHT = 2.0
+TREND_WEIGHT = 2.0
 """A model with signals learns which of the articles that were *shown* gets the click, and so has never seen a stale
-one lose. Over a catalogue, this much of `buzz` is added to its score, for the chance of being shown at all."""
-_PROBES = 64
+one lose. Over a catalogue, this much of `trend` is added to its score, for the chance of being shown at all."""
+_RIDGE = 0.01
 _MIXES = (0.5, 2.0, 8.0)
 
 
-def text_matches(engine: Engine, shelf: Shelf, log: Impressions, users: np.ndarray) -> np.ndarray:
-    """Each reader's dot product with every article, `(readers, articles)`.
+def estimates(
+    index: ArticleIndex,
+    read: Collection[str],
+    score: Callable[[np.ndarray], np.ndarray],
+    history: np.ndarray,
+    allowed: np.ndarray,
+    size: int,
+) -> np.ndarray:
+    """A score for every allowed article, from a ridge regression on the exact scores of two lists.
 
-    Where the user vector depends on the candidate, the reader's latest clicks stand in as candidates, and an article
-    gets its best product with their user vectors. Their mean would lose the reader's smaller interests.
+    The first list is the latest clicks and an even sample. The second is what a fit to the first likes best.
+
+    Args:
+        index: The articles.
+        read: The names of the arrays that the scorer reads of an article.
+        score: Gives the exact scores of some rows.
+        history: The rows of the reader's clicks, latest first.
+        allowed: Whether each row may be recommended.
+        size: The length of each list.
     """
-    latest = log.histories.last(min(engine.history_length, _PROBES) if engine.per_candidate else 1)
-    probes = Ragged.from_rows(latest[i] if len(latest[i]) else [0] for i in range(len(log)))
-    vectors = engine.user_vectors(shelf.catalogue, replace(log, candidates=probes), users)
-    if not engine.per_candidate:
-        return vectors @ shelf.vectors.T
-    return np.stack([(own @ shelf.vectors.T).max(axis=0) for own in np.split(vectors, probes.stops[:-1])])
+    pool = np.flatnonzero(allowed)
+    if len(pool) <= size:
+        values = np.zeros(len(index), np.float32)
+        values[pool] = score(pool) if len(pool) else 0
+        return values
+    # The nearest click is what keeps a reader's smaller interests, which no one direction covers.
+    columns = [index.vectors, index.nearest(history)[:, None]]
+    columns += [x for name, x in index.catalogue.arrays.items() if name in read and name != "news" and x.ndim < 3]
+    clicks = history[: size // 4]
+    rows = np.r_[clicks, pool[np.linspace(0, len(pool) - 1, size - len(clicks)).astype(int)]]
+    scores = score(rows)
+    # A listwise model may shift all the scores of a list, so a few articles are in both lists to tell by how much.
+    shared, unseen = np.argsort(-scores)[: size // 16 + 1], allowed.copy()
+    unseen[rows] = False
+    more = best(_fitted(columns, rows, scores), unseen, size - len(shared), index.sections, None)
+    again, found = np.split(score(np.r_[rows[shared], more]), [len(shared)])
+    return _fitted(columns, np.r_[rows, more], np.r_[scores, found + np.mean(scores[shared] - again)])
 
 
-def buzz(shelf: Shelf, heat: np.ndarray, now: np.datetime64) -> np.ndarray:
-    """How much each article is in the news: its heat, and up to 1 for being new."""
-    published = shelf.articles.published
+def _fitted(columns: list[np.ndarray], rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """`scores` at `rows`, and a ridge regression's elsewhere. Each column, of vectors or of ids, has equal weight."""
+    samples = [x[rows] if x.ndim == 2 else x[rows, None] == np.unique(x[rows]) for x in columns]
+    means = [x.mean(axis=0, dtype=np.float32) for x in samples]
+    scales = [1 / max(float(x.var(axis=0).sum()), 1e-6) ** 0.5 for x in samples]
+    design = np.hstack([(x - mean) * scale for x, mean, scale in zip(samples, means, scales, strict=True)])
+    dual = np.linalg.solve(design @ design.T + _RIDGE * np.eye(len(rows)), scores - scores.mean())
+    values = np.full(len(columns[0]), scores.mean(), np.float32)
+    for column, sample, mean, scale in zip(columns, samples, means, scales, strict=True):
+        weights = (dual @ (sample - mean) * scale**2).astype(np.float32)
+        if column.ndim == 2:
+            values += column @ weights - mean @ weights
+        else:
+            values += np.bincount(np.unique(column[rows]), weights, column.max() + 1)[column] - mean @ weights
+    values[rows] = scores
+    return values
+
+
+def trend(index: ArticleIndex, popularity: np.ndarray, now: np.datetime64) -> np.ndarray:
+    """How much each article is in the news: its popularity, and up to 1 for being new."""
+    published = index.articles.published
     out = np.flatnonzero(published <= now)
-    result = heat.copy()
+    result = popularity.copy()
     if len(out):  # ages count from the newest article, so that an old catalogue has an order too
         result[out] += np.exp2((published[out] - published[out].max()) / (24 * HOUR))
     return result
 
 
-def general_appeal(shelf: Shelf, match: np.ndarray, in_the_news: np.ndarray) -> np.ndarray:
+def general_appeal(index: ArticleIndex, match: np.ndarray, in_the_news: np.ndarray) -> np.ndarray:
     """What to show a reader of whom nothing is known: the much clicked and the new.
 
     A small term decides where there are no clicks or times: the model's `match` for such a reader, or, if that is the
     same for all articles, how typical an article is.
     """
     if not np.ptp(match):
-        match = shelf.likeness(np.arange(0, len(shelf), len(shelf) // 1000 + 1))
+        match = index.likeness(np.arange(0, len(index), len(index) // 1000 + 1))
     return in_the_news + 0.05 * _standard(match)
 
 
 def live_shortlist(
-    shelf: Shelf, match: np.ndarray, appeal: np.ndarray, allowed: np.ndarray, count: int, cap: int | None
+    index: ArticleIndex, match: np.ndarray, appeal: np.ndarray, allowed: np.ndarray, count: int, cap: int | None
 ) -> np.ndarray:
     """Rows for a model with signals. How it weighs text against `appeal` is unknown, so several mixes get a share."""
     match, allowed, parts = _standard(match), allowed.copy(), []
     for weight, share in zip(_MIXES, np.array_split(np.arange(count), len(_MIXES)), strict=True):
         limit = cap and -(-cap // len(_MIXES))
-        parts.append(best(match + weight * appeal, allowed, len(share), shelf.sections, limit))
+        parts.append(best(match + weight * appeal, allowed, len(share), index.sections, limit))
         allowed[parts[-1]] = False
     return np.concatenate(parts)
 

@@ -12,7 +12,7 @@ from kerasrec.serving.messages import as_ids
 from kerasrec.settings import Checked, option
 
 if TYPE_CHECKING:  # `--help` reads the rules, and should not wait for pandas
-    from kerasrec.serving.shelf import Shelf
+    from kerasrec.serving.index import ArticleIndex
 
 MOST_RESULTS = 1000
 SHORTLIST = 256
@@ -48,13 +48,13 @@ class Rules(Checked):
         if both := set(self.block) & set(self.pin):
             raise KerasrecError(f"{min(both)!r} is both blocked and pinned.")
 
-    def admit(self, shelf: "Shelf", history: np.ndarray, now: np.datetime64) -> tuple[np.ndarray, np.ndarray]:
+    def admit(self, index: "ArticleIndex", history: np.ndarray, now: np.datetime64) -> tuple[np.ndarray, np.ndarray]:
         """The rows to pin, and for every row whether it may fill one of the other places."""
-        pins, published = shelf.rows(self.pin), shelf.articles.published
+        pins, published = index.rows(self.pin), index.articles.published
         if UNKNOWN in pins:
             raise KerasrecError(f"Cannot pin {self.pin[pins.argmin()]!r}: there is no such article.")
         allowed = ~(published > now)
-        allowed[shelf.known(self.block)] = False
+        allowed[index.known(self.block)] = False
         if not self.keep_read:
             allowed[history] = False
         pins = pins[allowed[pins]]
@@ -85,17 +85,17 @@ def best(values: np.ndarray, allowed: np.ndarray, count: int, sections: np.ndarr
     return np.array(found[:count], np.intp)
 
 
-def choose(shelf: "Shelf", rows: np.ndarray, scores: np.ndarray, pins: int, k: int, rules: Rules) -> list[int]:
+def choose(index: "ArticleIndex", rows: np.ndarray, scores: np.ndarray, pins: int, k: int, rules: Rules) -> list[int]:
     """Up to `k` places in `rows`: the first `pins`, then the best of the rest under the cap and the diversity.
 
     Diversity is maximal marginal relevance (Carbonell and Goldstein, 1998). Two articles are alike in equal parts by
     the cosine of their vectors and by sharing a category.
     """
-    sections, diversity = shelf.sections[rows], rules.diversity or 0.0
+    sections, diversity = index.sections[rows], rules.diversity or 0.0
     merit = scores.astype(np.float64)
     if diversity and len(rows) > pins:
         merit = (1 - diversity) * (merit - merit[pins:].min()) / max(np.ptp(merit[pins:]), 1e-12)
-    directions, likeness = shelf.directions(rows), np.zeros(len(rows))
+    directions, likeness = index.directions(rows), np.zeros(len(rows))
     chosen: list[int] = []
     while len(chosen) < k and np.isfinite(merit).any():
         place = len(chosen) if len(chosen) < pins else int(np.argmax(merit - diversity * likeness))

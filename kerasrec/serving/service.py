@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kerasrec.data.log import FIELDS
+from kerasrec.errors import KerasrecError
+from kerasrec.serving.logs import as_articles
 from kerasrec.serving.messages import Event, as_time
-from kerasrec.serving.shelf import as_articles
 from kerasrec.serving.store import Store
 
 if TYPE_CHECKING:
@@ -37,6 +39,12 @@ class Service:
 
     def add_articles(self, rows: Sequence[Mapping[str, Any]]) -> int:
         """Returns the number of distinct articles. With no time, a new one gets now and a known one keeps its own."""
+        name, read = self.recommender.model.name, self.recommender.columns
+        for row in rows:
+            if unread := row.keys() - {"id", *FIELDS, *read}:
+                raise KerasrecError(f"{name} does not read an article's {min(unread)!r}. It reads {', '.join(read)}.")
+            if "title" in read and not row.get("title"):
+                raise KerasrecError(f"{name} reads titles, and article {row.get('id')!r} has none.")
         articles = as_articles([{**row, "published": row.get("published") or ""} for row in rows])
         with self._writing:
             for row in np.flatnonzero(np.isnat(articles.published)):
@@ -44,8 +52,8 @@ class Service:
                 articles.published[row] = (
                     self.recommender.published(name) if name in self.recommender else as_time(None)
                 )
-            self._store.add_articles(articles)
-            self.recommender.add_articles(articles)
+            with self.recommender.adding(articles):
+                self._store.add_articles(articles)
         return len(articles)
 
     def observe(self, events: Sequence[Event]) -> None:

@@ -6,26 +6,34 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from kerasrec.data.log import Articles
 from kerasrec.errors import KerasrecError
+from kerasrec.serving.logs import as_attributes
 from kerasrec.serving.messages import Event, as_id, as_time
 
-FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"krec")
 _PATIENCE = 10.0  # seconds to wait for another process's transaction
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE articles (id TEXT PRIMARY KEY, title TEXT, abstract TEXT, category TEXT, subcategory TEXT, published TEXT);
-CREATE TABLE events (number INTEGER PRIMARY KEY, time TEXT, user TEXT, history TEXT, shown TEXT, clicked TEXT);
-CREATE INDEX events_by_time ON events (time);
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+_VERSIONS = (
+    (
+        "CREATE TABLE articles "
+        "(id TEXT PRIMARY KEY, title TEXT, abstract TEXT, category TEXT, subcategory TEXT, published TEXT)",
+        "CREATE TABLE events "
+        "(number INTEGER PRIMARY KEY, time TEXT, user TEXT, history TEXT, shown TEXT, clicked TEXT)",
+        "CREATE INDEX events_by_time ON events (time)",
+        f"PRAGMA application_id = {APPLICATION_ID}",
+    ),
+    (
+        "ALTER TABLE articles ADD COLUMN attributes TEXT DEFAULT '{}'",
+        "ALTER TABLE events ADD COLUMN context TEXT DEFAULT '{}'",
+    ),
+)
+"""The statements that make each version of the format from the one before."""
+FORMAT_VERSION = len(_VERSIONS)
 
 
 class StoreError(KerasrecError):
@@ -62,24 +70,28 @@ class Store:
     def add_articles(self, articles: Articles) -> None:
         """Adds articles, in place of any with the same ids."""
         texts = articles.ids, articles.titles, articles.abstracts, articles.categories, articles.subcategories
-        rows = zip(*texts, np.datetime_as_string(articles.published).tolist(), strict=True)
+        columns = {name: column.to_pylist() for name, column in articles.attributes.items()}
+        further = [json.dumps({name: x[row] for name, x in columns.items()}) for row in range(len(articles))]
+        rows = zip(*texts, np.datetime_as_string(articles.published).tolist(), further, strict=True)
         with self._guarded(), self._db:
-            self._db.executemany("INSERT OR REPLACE INTO articles VALUES (?, ?, ?, ?, ?, ?)", rows)
+            self._db.executemany("INSERT OR REPLACE INTO articles VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
     def articles(self) -> Articles:
         with self._guarded():
             rows = self._db.execute("SELECT * FROM articles ORDER BY rowid").fetchall()
-        ids, titles, abstracts, categories, subcategories, published = np.array(rows, object).reshape(-1, 6).T
-        return Articles(ids, titles, abstracts, categories, subcategories, published.astype("datetime64[us]"))
+        ids, titles, abstracts, categories, subcategories, times, further = np.array(rows, object).reshape(-1, 7).T
+        values = [json.loads(text) for text in further]
+        attributes = as_attributes(values, dict.fromkeys(name for row in values for name in row))
+        return Articles(ids, titles, abstracts, categories, subcategories, times.astype("datetime64[us]"), attributes)
 
     def add_events(self, events: Sequence[Event]) -> None:
-        rows = [(str(e.time), e.user, *map(json.dumps, (e.history, e.shown, e.clicked))) for e in events]
+        rows = [(str(e.time), e.user, *map(json.dumps, (e.history, e.shown, e.clicked, e.context))) for e in events]
         with self._guarded(), self._db:
-            self._db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+            self._db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
 
     def events(self, since: np.datetime64 | None = None, size: int = 10_000) -> Iterator[list[Event]]:
         """The events at or after `since`, oldest first, in lists of up to `size`."""
-        query = "SELECT time, user, history, shown, clicked FROM events WHERE time >= ? ORDER BY time, number"
+        query = "SELECT * FROM events WHERE time >= ? ORDER BY time, number"
         with self._guarded():
             cursor = self._db.execute(query, ["" if since is None else str(as_time(since))])
         while True:
@@ -88,8 +100,10 @@ class Store:
             if not rows:
                 return
             yield [
-                Event(json.loads(history), user, json.loads(shown), json.loads(clicked), time)
-                for time, user, history, shown, clicked in rows
+                Event(
+                    json.loads(history), user, json.loads(shown), json.loads(clicked), time, context=json.loads(context)
+                )
+                for _, time, user, history, shown, clicked, context in rows
             ]
 
     def forget(self, user_id: str) -> int:
@@ -106,21 +120,30 @@ class Store:
         return count
 
     def _prepare(self) -> None:
+        if self._version() < FORMAT_VERSION:
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                for statement in chain(*_VERSIONS[self._version() :]):  # another process may have come first
+                    self._db.execute(statement)
+                self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        for setting in "journal_mode = WAL", "synchronous = FULL", "secure_delete = ON":
+            self._db.execute(f"PRAGMA {setting}")
+
+    def _version(self) -> int:
         kind, version, tables = (
             self._db.execute(query).fetchone()[0]
             for query in ("PRAGMA application_id", "PRAGMA user_version", "SELECT count(*) FROM sqlite_master")
         )
         if not (kind or tables):
-            self._db.executescript(_SCHEMA)
-        elif kind != APPLICATION_ID:
+            return 0
+        if kind != APPLICATION_ID:
             raise StoreError(f"{self.path} is an SQLite file, but not a store of kerasrec.")
-        elif version > FORMAT_VERSION:
+        if version > FORMAT_VERSION:
             raise StoreError(
                 f"{self.path} has format version {version}, but this kerasrec reads up to {FORMAT_VERSION}. "
                 "Upgrade kerasrec."
             )
-        for setting in "journal_mode = WAL", "synchronous = FULL", "secure_delete = ON":
-            self._db.execute(f"PRAGMA {setting}")
+        return version
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -62,7 +62,8 @@ def test_a_list_and_its_reasons_agree_with_rank(recommender):
 
 def test_no_request_compiles(recommender, monkeypatch):
     compiled, shapes, predict = [], set(), backend.predict
-    parts = recommender.model.news_encoder, recommender.model.user_encoder, recommender.model.scorer
+    stages = recommender.model.stages
+    parts = stages.news.encoder, stages.user_vectors, stages.scores
 
     def counts():
         traces = [getattr(part.predict_function, "experimental_get_tracing_count", int)() for part in parts]

@@ -8,11 +8,11 @@ import uvicorn
 
 import kerasrec
 from kerasrec.layers import MaskedUserEmbedding
-from kerasrec.models import news_encoders
 from kerasrec.serving.app import create_app
 from kerasrec.serving.guard import bind
 from kerasrec.serving.service import Service
 from kerasrec.serving.store import Store
+from kerasrec.zoo.lstur import title_cnn
 from tests.support import TINY, clean, newsroom, scrambled, tiny
 
 
@@ -20,13 +20,11 @@ from tests.support import TINY, clean, newsroom, scrambled, tiny
 def model():
     """A model with an encoder that the zoo does not have, and with a vector per reader."""
 
-    def own_encoder(readers, settings):
-        history, _ = readers.history.padded()
-        recent = readers.history.to_packs(keras.ops.sum(history, axis=1))
-        users, rows = readers.users()
-        return recent + MaskedUserEmbedding(rows, readers.width)(users)
+    def own_encoder(reader, options):
+        users, rows = reader.users()
+        return keras.ops.sum(reader.history, axis=1) + MaskedUserEmbedding(rows, reader.width)(users)
 
-    return scrambled(kerasrec.ranker(newsroom().train, news_encoders.title_cnn, own_encoder, **TINY["lstur_ini"]))
+    return scrambled(kerasrec.ranker(newsroom().train, title_cnn, own_encoder, **TINY["lstur_ini"]))
 
 
 @pytest.fixture(scope="package")

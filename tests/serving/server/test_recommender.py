@@ -2,16 +2,13 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from kerasrec.batching.lexicon import Catalogue
 
 import kerasrec
 from kerasrec import KerasrecError, Recommender
-from kerasrec.serving import engine, retrieval
-from kerasrec.serving.shelf import Shelf
+from kerasrec.serving import retrieval, scorer
 from tests.support import article_rows, clean, make_articles, make_log, newsroom
 
 ARTICLES = newsroom().articles
@@ -99,7 +96,7 @@ def test_added_articles_score_as_if_they_had_always_been_there(recommender, mode
     grown = Recommender(model, make_articles([(rows[0][0], "A first draft", "", "", "")]))
     for part in rows[1:2], rows[2:90], rows[90:], rows[:1]:
         grown.add_articles(make_articles(part))
-    monkeypatch.setattr(engine, "_BULK", 10)
+    monkeypatch.setattr(scorer, "_BULK", 10)
     expected = {article.id: article.score for article in Recommender(model, ARTICLES).rank(UNREAD, READ)}
     assert {article.id: article.score for article in grown.rank(UNREAD, READ)} == pytest.approx(expected, abs=1e-4)
     assert article_rows(grown.articles) == rows
@@ -157,7 +154,7 @@ def test_live_ranker_finds_what_is_in_the_news_with_a_short_shortlist(live_model
     for recommender in small, whole:
         recommender.observe([{"clicked": [last.id], "time": asked["time"]}] * 500)  # too young for the signals
     assert gain("2031-01-01") == pytest.approx(0, abs=1e-4)
-    assert gain("2030-01-01") == pytest.approx(retrieval.BUZZ_WEIGHT * np.log(501), abs=1e-3)
+    assert gain("2030-01-01") == pytest.approx(retrieval.TREND_WEIGHT * np.log(501), abs=1e-3)
     assert last.id in ids(small.recommend(**{**asked, "k": 3}))
     assert small.shortlist_recall([{"history": READ}], 3) < 1
 
@@ -187,14 +184,3 @@ def test_bad_input_is_refused_and_changes_nothing(model, live_model):
         with pytest.raises(KerasrecError, match=message):
             call()
     assert (len(recommender), recommender.recommend()) == (12, before)
-
-
-def test_the_shortlist_keeps_every_interest_of_a_reader():
-    vectors = np.array([[1, 0], [0, 1], [1, 0.1], [0.1, 1], [0.7, 0.7]], np.float32)
-    shelf = Shelf(make_articles(article_rows(ARTICLES)[:5]), Catalogue(5, vectors=vectors))
-    attentive = SimpleNamespace(  # its user vector is the click that is most like the candidate
-        per_candidate=True, history_length=50, user_vectors=lambda _, log, users: vectors[log.candidates.flat()]
-    )
-    log = make_log(shelf.articles, [("U1", READ[:2], READ), ("U2", READ[:1], READ)])
-    matches = retrieval.text_matches(attentive, shelf, log, log.users)
-    np.testing.assert_allclose(matches[:, 2:], [[1, 1, 0.7], [1, 0.1, 0.7]])

@@ -53,11 +53,11 @@ def test_forgetting_leaves_no_byte_of_the_reader_while_a_server_has_the_file_ope
 def test_other_files_are_refused_and_left_alone(tmp_path):
     (tmp_path / "text").write_text("Not a database, but somebody's notes. " * 9)
     Store(tmp_path / "newer").close()
-    for name, statement in ("foreign", "CREATE TABLE events (user)"), ("newer", "PRAGMA user_version = 2"):
+    for name, statement in ("foreign", "CREATE TABLE events (user)"), ("newer", "PRAGMA user_version = 3"):
         with closing(sqlite3.connect(tmp_path / name)) as db:
             db.execute(statement)
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
-    messages = {"text": "not a database", "foreign": "not a store", "newer": "version 2", "missing": "no store"}
+    messages = {"text": "not a database", "foreign": "not a store", "newer": "version 3", "missing": "no store"}
     for name, message in messages.items():
         with pytest.raises(KerasrecError, match=message):
             forget_reader(tmp_path / name, "U1")
