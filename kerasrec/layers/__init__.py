@@ -13,6 +13,7 @@ from kerasrec.layers.masks import GetMask, WithMask
 from kerasrec.layers.query_attention import QueryAttention
 from kerasrec.layers.recurrent import MaskedBiLSTM, MaskedGRU
 from kerasrec.layers.self_attention import SelfAttention
+from kerasrec.layers.sequences import SequenceLayer, Sequences
 from kerasrec.layers.unit_length import UnitLength
 
 __all__ = [
@@ -30,6 +31,8 @@ __all__ = [
     "MaskedUserEmbedding",
     "QueryAttention",
     "SelfAttention",
+    "SequenceLayer",
+    "Sequences",
     "UnitLength",
     "WithMask",
     "fitting_rank",

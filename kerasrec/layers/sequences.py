@@ -40,7 +40,9 @@ class Sequences:
         return self.mask[:, None]
 
     def softmax(self, logits: Tensor) -> Tensor:
-        return masked_softmax(logits, self.mask)
+        """Over each sequence's steps. A third axis, such as heads, has a softmax for each of its columns."""
+        mask = self.mask[:, None] if len(logits.shape) == 3 else self.mask
+        return ops.swapaxes(masked_softmax(ops.swapaxes(logits, 1, -1), mask), 1, -1)
 
     def sum(self, weights: Tensor) -> Tensor:
         """Each sequence's weighted sum."""

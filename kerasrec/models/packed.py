@@ -75,7 +75,7 @@ class Packed(Sequences):
     def softmax(self, logits: Tensor) -> Tensor:
         exact = ops.cast(logits, "float32")
         peaks = ops.maximum(self._reduce(ops.segment_max, ops.stop_gradient(exact)), IMPOSSIBLE)
-        weights = ops.exp(ops.where(self._segments >= 0, exact - self.spread(peaks), IMPOSSIBLE))
+        weights = ops.exp(where_real(self._segments >= 0, exact - self.spread(peaks), IMPOSSIBLE))
         totals = ops.maximum(self._reduce(backend.segment_sum, weights), 0.5)  # below 1 only for an empty sequence
         return ops.cast(weights / self.spread(totals), logits.dtype)
 
