@@ -21,6 +21,10 @@ TINY = {
     "cne_sue": {"word_dim": 6, "lstm_units": 4, "attention_dim": 5, "category_dim": 3},
     "nrms": {"word_dim": 6, "attention_dim": 5, "heads": 2, "head_dim": 4},
     "naml": _CNN,
+    "npa": {"word_dim": 6, "filters": 7, "user_dim": 3, "query_dim": 5},
+    "tanr": {"word_dim": 6, "filters": 7, "attention_dim": 5},
+    "fastformer": {"word_dim": 6, "attention_dim": 5, "heads": 2, "head_dim": 4},
+    "mins": {"word_dim": 6, "attention_dim": 5, "category_dim": 3, "heads": 2, "head_dim": 4, "channels": 3},
     "live_ranker": _CNN,
 }
 

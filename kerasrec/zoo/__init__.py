@@ -2,9 +2,13 @@
 
 from kerasrec.zoo import migration  # noqa: F401
 from kerasrec.zoo.cne_sue import cne_sue
+from kerasrec.zoo.fastformer import fastformer
 from kerasrec.zoo.live_ranker import live_ranker
 from kerasrec.zoo.lstur import lstur_con, lstur_ini
+from kerasrec.zoo.mins import mins
 from kerasrec.zoo.naml import naml
+from kerasrec.zoo.npa import npa
 from kerasrec.zoo.nrms import nrms
+from kerasrec.zoo.tanr import tanr
 
-__all__ = ["cne_sue", "live_ranker", "lstur_con", "lstur_ini", "naml", "nrms"]
+__all__ = ["cne_sue", "fastformer", "live_ranker", "lstur_con", "lstur_ini", "mins", "naml", "npa", "nrms", "tanr"]
