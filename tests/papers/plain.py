@@ -8,7 +8,7 @@ from tests.support import awkward, scrambled, tiny
 
 
 class Plain:
-    """A subclass gives `news(article)`, from its ids, and `user(history, row)`, from news vectors and a reader's row."""
+    """A subclass gives `news(article)`, from its ids, and `user(history, reader)`, from news vectors and a row."""
 
     def __init__(self, name, train=None, log=None, **options):
         self.model, self.log = scrambled(tiny(name, train, history_length=6, **options)), log or awkward()
