@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import kerasrec
 from kerasrec.cli.flags import Flags
 from kerasrec.cli.shared import Backend, Code, Format, as_json, require, start_backend
-from kerasrec.exporting.bundle import export, require_extra
+from kerasrec.exporting.bundle import export, hide_gpus, require_extra
 from kerasrec.settings import option
 
 
@@ -22,6 +22,7 @@ def run(flags: Flags) -> str:
     options = flags.read(Options)
     require(options.model, "model")
     require_extra()
+    hide_gpus()
     start_backend(Backend(flags.read(Code).code, "tensorflow"))  # both formats are made from its graphs
     manifest = export(kerasrec.load(options.model), options.output)
     if flags.read(Format).json:

@@ -3,15 +3,14 @@
 import importlib.util
 import json
 import os
-import subprocess
-import sys
-import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import kerasrec
 from kerasrec import backend
 from kerasrec.errors import KerasrecError
+from kerasrec.exporting import child
 from kerasrec.exporting.folder import new_folder
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ MANIFEST = "export.json"
 def export(model: "Ranker", output: str | os.PathLike[str]) -> dict[str, Any]:
     """Writes the news encoder and the scorer as ONNX and as a SavedModel, and checks both against `kerasrec.score`.
 
-    TensorFlow does the work. On another backend it does so in a child process, from a saved copy of the model.
+    TensorFlow does the work, on the CPU. On another backend, or beside a GPU, it does so in a child process.
 
     Args:
         model: A model from the zoo, `kerasrec.ranker` or `kerasrec.load`. It does not change.
@@ -42,7 +41,7 @@ def export(model: "Ranker", output: str | os.PathLike[str]) -> dict[str, Any]:
     require_extra()
     path = Path(output).expanduser()
     with new_folder(path) as folder:
-        (_write if backend.current() == "tensorflow" else _write_in_child)(model, folder)
+        (_write if _on_tensorflows_cpu() else child.write)(model, folder)
     return json.loads((path / MANIFEST).read_text(encoding="utf-8"))
 
 
@@ -51,11 +50,27 @@ def require_extra() -> None:
         raise KerasrecError(f"Export needs {', '.join(missing)}. Install with: pip install {' '.join(missing)}")
 
 
+def hide_gpus() -> None:
+    """For the command. A GPU would compare in TF32, and would put cuDNN's operations into the graphs."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    backend.select("tensorflow")
+    with suppress(RuntimeError):  # TensorFlow has started, so `export` turns to a child process
+        backend.import_quietly("tensorflow").config.set_visible_devices([], "GPU")
+
+
+def _on_tensorflows_cpu() -> bool:
+    if backend.current() != "tensorflow":
+        return False
+    import tensorflow as tf
+
+    return not tf.config.get_visible_devices("GPU")
+
+
 def _write(model: "Ranker", folder: Path) -> None:
     from kerasrec.exporting import check, formats, graphs
 
     model = _in_single_precision(model)
-    model.save_assets(str(folder))
+    _write_assets(model, folder)
     try:
         formats.write(model, folder)
         differences = check.differences(model, {name: load(folder) for name, load in formats.RUNTIMES.items()})
@@ -67,11 +82,29 @@ def _write(model: "Ranker", folder: Path) -> None:
         "model": model.name,
         "kerasrec": kerasrec.__version__,
         "inputs": graphs.signatures(model),
-        "history_length": model.settings.history_length,
+        "outputs": graphs.outputs(model),
+        "history_length": model.options.history_length,
         "signals": model.signals.NAMES if model.signals else [],
         "differences": differences,
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+
+
+def _write_assets(model: "Ranker", folder: Path) -> None:
+    """The tokenizers and the signals as a model's file has them, and the features as plain tables."""
+    from kerasrec.features.features import FILE
+    from kerasrec.features.kinds import Category, Number
+
+    model.save_assets(str(folder))
+    (folder / FILE).unlink()
+    texts, features = model.features.texts, model.features.items()
+    lexicon = {
+        "lengths": {name: length for text in texts for name, length in text.lengths.items()},
+        "tokenizers": {name: str(number or ".") for number, text in enumerate(texts) for name in text.lengths},
+        "tables": {name: x.known for name, x in features if isinstance(x, Category)},
+        "numbers": {n: {"mean": x.mean or 0, "deviation": x.deviation} for n, x in features if isinstance(x, Number)},
+    }
+    (folder / "lexicon.json").write_text(json.dumps(lexicon), encoding="utf-8")
 
 
 def _in_single_precision(model: "Ranker") -> "Ranker":
@@ -82,21 +115,8 @@ def _in_single_precision(model: "Ranker") -> "Ranker":
     for policy in "mixed_bfloat16", "mixed_float16":
         config = config.replace(f'"{policy}"', '"float32"')
     copy = type(model).from_config(json.loads(config))
-    copy.news_encoder.set_weights(model.news_encoder.get_weights())
-    copy.scorer.set_weights(model.scorer.get_weights())
-    copy.lexicon, copy.signals = model.lexicon, model.signals
+    for name in model.stages.NAMES:
+        for old, new in zip(getattr(model, name).layers, getattr(copy, name).layers, strict=True):
+            new.set_weights(old.get_weights())
+    copy.features, copy.signals = model.features, model.signals
     return copy
-
-
-def _write_in_child(model: "Ranker", folder: Path) -> None:
-    """Keras keeps one backend for the life of a process."""
-    with tempfile.TemporaryDirectory() as temporary:
-        saved = Path(temporary) / "model.keras"
-        model.save(saved)
-        command = [sys.executable, "-m", "kerasrec", "export", f"--model={saved}", f"--output={folder}"]
-        child = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    if child.returncode:
-        _, _, message = f"\n{child.stderr}".partition("\nError: ")
-        raise KerasrecError(
-            message.strip() or f"The export's child process ended with status {child.returncode}: {child.stderr[-500:]}"
-        )

@@ -13,8 +13,8 @@ import tf2onnx
 from kerasrec.exporting import graphs
 from kerasrec.models.ranker import Ranker
 
-Runner = Callable[[str, dict[str, np.ndarray]], np.ndarray]
-"""Gives the output of the named graph for its inputs."""
+Runner = Callable[[str, dict[str, np.ndarray]], dict[str, np.ndarray]]
+"""Gives the outputs of the named graph for its inputs."""
 
 OPSET = 18
 SAVED_MODEL = "saved_model"
@@ -30,13 +30,20 @@ def write(model: Ranker, folder: Path) -> None:
 
 
 def open_onnx(folder: Path) -> Runner:
-    sessions = {name: onnxruntime.InferenceSession(folder / f"{name}.onnx") for name in graphs.OUTPUTS}
-    return lambda name, inputs: sessions[name].run([graphs.OUTPUTS[name]], inputs)[0]
+    sessions = {
+        path.stem: onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        for path in folder.glob("*.onnx")
+    }
+
+    def run(name: str, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return dict(zip((x.name for x in sessions[name].get_outputs()), sessions[name].run(None, inputs), strict=True))
+
+    return run
 
 
 def open_saved_model(folder: Path) -> Runner:
     loaded = tf.saved_model.load(str(folder / SAVED_MODEL))
-    return lambda name, inputs: loaded.signatures[name](**inputs)[graphs.OUTPUTS[name]].numpy()
+    return lambda name, inputs: {key: x.numpy() for key, x in loaded.signatures[name](**inputs).items()}
 
 
 RUNTIMES = {"onnx": open_onnx, SAVED_MODEL: open_saved_model}
@@ -44,16 +51,18 @@ RUNTIMES = {"onnx": open_onnx, SAVED_MODEL: open_saved_model}
 
 def _to_onnx(name: str, trace: Any, signature: graphs.Signature) -> onnx.ModelProto:
     """`tf2onnx.convert.from_function` less the optimizers that take most of its time. A runtime has its own."""
-    inputs, output = [f"{key}:0" for key in signature], trace.outputs[0].name
-    frozen = tf2onnx.tf_loader.from_function(trace, inputs, [output])
+    inputs = [tensor.name for tensor in trace.inputs[: len(signature)]]
+    outputs = {tensor.name: key for tensor, key in zip(trace.outputs, sorted(trace.structured_outputs), strict=True)}
+    outputs = dict(sorted(outputs.items(), key=lambda item: item[1] != "vectors"))  # the vectors come first
+    frozen = tf2onnx.tf_loader.from_function(trace, inputs, list(outputs))
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(frozen, name="")
         converted = tf2onnx.tfonnx.process_tf_graph(
             graph,
             opset=OPSET,
             input_names=inputs,
-            output_names=[output],
-            tensors_to_rename={**dict(zip(inputs, signature, strict=True)), output: graphs.OUTPUTS[name]},
+            output_names=list(outputs),
+            tensors_to_rename={**dict(zip(inputs, signature, strict=True)), **outputs},
             custom_op_handlers={"Erfc": (_erfc, [])},
         )
     tidy = {

@@ -1,7 +1,4 @@
-"""A model's two halves as TensorFlow functions on plain padded arrays.
-
-Each function makes the simplest packs there are, one per article or per reader, and calls the model's own sub-model.
-"""
+"""A model's stages as two TensorFlow functions on plain padded arrays, whose axes may have any length."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +7,8 @@ import tensorflow as tf
 from keras import ops
 
 from kerasrec.backend import Tensor
-from kerasrec.layers import packed
+from kerasrec.layers.functions import where_real
+from kerasrec.models.encoding import stored
 from kerasrec.models.ranker import Ranker
 
 Tensors = dict[str, Tensor]
@@ -18,29 +16,33 @@ Signature = dict[str, tuple[str, tuple[str | int, ...]]]
 """The type and the axes of each input. An axis with a name may have any length."""
 
 PADDING = -1
-"""Follows a text's token ids. It cannot be 0, which is the unknown word."""
-OUTPUTS = {"news_encoder": "vectors", "scorer": "scores"}
+"""Follows the ids of a text or a list. It cannot be 0, which is the unknown id."""
+
+
+def outputs(model: Ranker) -> dict[str, list[str]]:
+    """What each graph gives: of the news encoder's further outputs, only those that are read."""
+    stages = model.stages
+    further = stages.of_articles(stages.user, stages.scorer) & (stages.news.outputs.keys() - {"news"})
+    return {"news_encoder": ["vectors", *sorted(further)], "scorer": ["scores"]}
 
 
 def signatures(model: Ranker) -> dict[str, Signature]:
     """What each graph takes: only what the model reads."""
-    reads = model.scorer.input
-    width = reads["news"].shape[-1]
-    labels = [name for name in ("category", "subcategory") if name in model.news_encoder.input]
-    news_encoder: Signature = {
-        **{name: ("int32", ("articles", f"{name}_tokens")) for name in model.lexicon.lengths},
-        **dict.fromkeys(labels, ("int32", ("articles",))),
-    }
+    stages, news_encoder = model.stages, {}
+    sequences = [name for name in stages.news.inputs if f"{name}_mask" in stages.news.inputs]
+    for name, x in stages.news.inputs.items():
+        if name.removesuffix("_mask") not in sequences or name in sequences:
+            news_encoder[name] = x.dtype, ("articles", *([f"{name}_tokens"] if name in sequences else x.shape[1:]))
+
+    width = stages.news.outputs["news"].shape[-1]
     scorer: Signature = {"candidates": ("float32", ("readers", "slots", width))}
-    if "history_items" in reads:
-        scorer["history"] = "float32", ("readers", "clicks", width)
-        scorer["history_length"] = "int32", ("readers",)
-    if "cluster_places" in reads:
-        scorer["history_category"] = "int32", ("readers", "clicks")
-    if "users" in reads:
-        scorer["user"] = "int32", ("readers",)
-    if "signals" in reads:
-        scorer["signals"] = "float32", ("readers", "slots", reads["signals"].shape[-1])
+    if stages.history_length:
+        scorer |= {"history": ("float32", ("readers", "clicks", width)), "history_length": ("int32", ("readers",))}
+    for name, x in stages.inputs.items():
+        steps = {"history": ["clicks"], "candidates": ["slots"], "signals": ["slots"]}.get(name.split("_")[0], [])
+        if name not in ("history_mask", "candidates_mask"):
+            scorer[name] = x.dtype, ("readers", *steps, *x.shape[1 + len(steps) :])
+    if stages.listwise:
         scorer["candidate_count"] = "int32", ("readers",)
     return {"news_encoder": news_encoder, "scorer": scorer}
 
@@ -48,7 +50,7 @@ def signatures(model: Ranker) -> dict[str, Signature]:
 def trace(model: Ranker) -> dict[str, Any]:
     """Both graphs as concrete functions."""
 
-    def traced(name: str, compute: Callable[[Ranker, Tensors], Tensor]) -> Any:
+    def traced(name: str, compute: Callable[[Ranker, Tensors], Tensors]) -> Any:
         inputs = signatures(model)[name]
         specs = [
             tf.TensorSpec([None if isinstance(axis, str) else axis for axis in axes], dtype, key)
@@ -56,73 +58,51 @@ def trace(model: Ranker) -> dict[str, Any]:
         ]
 
         def graph(*tensors: Tensor) -> Tensors:
-            return {OUTPUTS[name]: compute(model, dict(zip(inputs, tensors, strict=True)))}
+            found = compute(model, {key: _at_least(x, 0, 1) for key, x in zip(inputs, tensors, strict=True)})
+            return {key: found[key][: tf.shape(tensors[0])[0]] for key in outputs(model)[name]}
 
         return tf.function(graph, specs, autograph=False).get_concrete_function()
 
     return {"news_encoder": traced("news_encoder", _encode), "scorer": traced("scorer", _score)}
 
 
-def _encode(model: Ranker, inputs: Tensors) -> Tensor:
-    pack = {name: inputs[name][:, None] for name in inputs if name not in model.lexicon.lengths}
-    for name, most in model.lexicon.lengths.items():
-        ids = _at_least_one_step(inputs[name][:, :most], PADDING)
-        length = ops.sum(ops.cast(ids > PADDING, "int32"), axis=1)
-        pack |= {f"{name}_words": ops.maximum(ids, 0), **_one_lane(name, ids, ops.zeros_like(length), length)}
-    return model.news_encoder({name: pack[name] for name in model.news_encoder.input}, training=False)[:, 0]
+def _encode(model: Ranker, inputs: Tensors) -> Tensors:
+    news, arrays = model.stages.news, dict(inputs)
+    for name in inputs:
+        if f"{name}_mask" in news.inputs:
+            length = news.inputs[name].shape[1]
+            ids = tf.ensure_shape(_at_least(inputs[name], 1, length, PADDING)[:, :length], (None, length))
+            arrays |= {name: ops.maximum(ids, 0), f"{name}_mask": ids > PADDING}
+    found = news.on_padded(arrays, training=False)
+    return {"vectors" if name == "news" else name: ops.cast(x, stored(news.outputs[name])) for name, x in found.items()}
 
 
-def _score(model: Ranker, inputs: Tensors) -> Tensor:
-    news = inputs["candidates"]
-    candidates = _positions(news)
-    zeros = ops.zeros((ops.shape(news)[0], 1), "int32")
-    pack = {"readers": zeros, "lists": zeros}
-    if "history" in inputs:
-        history = _at_least_one_step(inputs["history"], 0)
-        stop = ops.clip(inputs["history_length"], 0, ops.shape(inputs["history"])[1])
-        pack |= _one_lane("history", history, ops.maximum(stop - model.settings.history_length, 0), stop)
-        pack["history_items"] += ops.shape(news)[1]
-        news = ops.concatenate([news, history], axis=1)
-    if "history_category" in inputs:
-        pack |= _clusters(_at_least_one_step(inputs["history_category"], 0), pack["history_segments"][:, 0] >= 0)
-    if "user" in inputs:
-        pack["users"] = inputs["user"][:, None]
-    if "signals" in inputs:
-        pack["signals"] = inputs["signals"][:, None]
-        candidates = ops.where(candidates < inputs["candidate_count"][:, None], candidates, -1)
-    pack |= {"news": news, "candidates": candidates[:, None]}
-    return model.scorer({name: pack[name] for name in model.scorer.input}, training=False)[:, 0]
+def _score(model: Ranker, inputs: Tensors) -> Tensors:
+    signature, length, arrays = signatures(model)["scorer"], model.stages.history_length, dict(inputs)
+    readers, slots = ops.shape(inputs["candidates"])[:2]
+    counts = inputs["candidate_count"] if "candidate_count" in inputs else tf.fill([readers], slots)
+    arrays["candidates_mask"] = tf.range(tf.maximum(slots, 1)) < counts[:, None]
+    if length:  # the latest clicks move to the front
+        stops = ops.clip(inputs["history_length"], 0, ops.shape(inputs["history"])[1])[:, None]
+        steps = ops.maximum(stops - length, 0) + tf.range(length)
+        arrays["history_mask"] = steps < stops
+        steps = ops.where(steps < stops, steps, 0)
+    for name, (_, axes) in signature.items():
+        if "slots" in axes:
+            arrays[name] = _zeroed(arrays["candidates_mask"], _at_least(inputs[name], 1, 1))
+        elif "clicks" in axes:
+            latest = tf.gather_nd(_at_least(inputs[name], 1, 1), steps[..., None], batch_dims=1)
+            arrays[name] = _zeroed(arrays["history_mask"], latest)
+    return {"scores": model.stages.on_padded(arrays, training=False)[:, :slots]}
 
 
-def _at_least_one_step(padded: Tensor, fill: int) -> Tensor:
-    """A batch of nothing but empty sequences may have no steps, but a lane needs one."""
-    missing = ops.maximum(1 - ops.shape(padded)[1], 0)
-    return tf.pad(padded, [(0, 0), (0, missing), (0, 0)][: len(padded.shape)], constant_values=fill)
+def _zeroed(real: Tensor, values: Tensor) -> Tensor:
+    return where_real(real, values, tf.zeros((), values.dtype))
 
 
-def _positions(padded: Tensor) -> Tensor:
-    """`(batch, steps)`: 0, 1, 2, ... in every row."""
-    batch, steps = ops.shape(padded)[:2]
-    return ops.tile(ops.arange(steps, dtype="int32")[None], (batch, 1))
-
-
-def _one_lane(name: str, padded: Tensor, start: Tensor, stop: Tensor) -> Tensors:
-    """Lanes that hold one sequence for each row of `padded`: its steps from `start` up to `stop`."""
-    steps = _positions(padded)
-    real = ops.logical_and(steps >= start[:, None], steps < stop[:, None])
-    parts = {"items": steps, "segments": ops.where(real, 0, -1), "spans": ops.stack([start, stop - start], axis=1)}
-    return {f"{name}_{part}": values[:, None] for part, values in parts.items()}
-
-
-def _clusters(categories: Tensor, real: Tensor) -> Tensors:
-    """Numbers each history's categories by first appearance, so the cost follows the few that are present."""
-    alike = ops.logical_and(ops.equal(categories[:, :, None], categories[:, None]), real[:, None])
-    first = ops.argmax(ops.cast(alike, "int32"), axis=-1)
-    counts = ops.cumsum(ops.cast(ops.logical_and(real, ops.equal(first, _positions(first))), "int32"), axis=1)
-    numbers = ops.arange(ops.maximum(ops.max(counts), 1), dtype="int32")
-    members = ops.where(numbers < counts[:, -1:], numbers, -1)
-    return {
-        "cluster_places": ops.where(real, packed.gather(counts, first) - 1, -1)[:, None],
-        "cluster_owners": ops.minimum(members, 0),
-        "cluster_members": members[:, None],
-    }
+def _at_least(values: Tensor, axis: int, length: int, fill: int = 0) -> Tensor:
+    """Pads one axis at its end. The layers are thus never given an empty one, which runtimes treat differently."""
+    missing = tf.maximum(length - tf.shape(values)[axis], 0)
+    shape = [missing if other == axis else size for other, size in enumerate(ops.shape(values))]
+    padded = tf.concat([values, tf.fill(shape, tf.cast(fill, values.dtype))], axis)
+    return tf.ensure_shape(padded, values.shape)

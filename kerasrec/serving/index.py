@@ -1,6 +1,7 @@
 """A catalogue that grows while it is being served."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,9 @@ class ArticleIndex:
     def put(self, articles: Articles, encoded: Catalogue) -> np.ndarray:
         """Adds articles, in place of any with the same ids. Returns their rows."""
         sections = [self._sections.setdefault(name, len(self._sections)) for name in articles.categories]
-        own = {name: getattr(articles, name) for name in _FIELDS} | {"sections": np.array(sections, np.int32)}
+        own: dict[str, Any] = {name: getattr(articles, name) for name in _FIELDS} | {
+            "sections": np.array(sections, np.int32)
+        }
         own["lengths"] = np.maximum(np.linalg.norm(encoded.vectors, axis=1), 1e-12)
         new = {("own", name): x for name, x in own.items()} | {("model", name): x for name, x in encoded.arrays.items()}
         rows = np.array([self._rows.setdefault(name, len(self._rows)) for name in articles.ids], np.int32)

@@ -39,12 +39,12 @@ class Service:
 
     def add_articles(self, rows: Sequence[Mapping[str, Any]]) -> int:
         """Returns the number of distinct articles. With no time, a new one gets now and a known one keeps its own."""
-        name, read = self.recommender.model.name, self.recommender.columns
-        for row in rows:
-            if unread := row.keys() - {"id", *FIELDS, *read}:
-                raise KerasrecError(f"{name} does not read an article's {min(unread)!r}. It reads {', '.join(read)}.")
-            if "title" in read and not row.get("title"):
-                raise KerasrecError(f"{name} reads titles, and article {row.get('id')!r} has none.")
+        model, read = self.recommender.model.name, self.recommender.columns
+        for fields in rows:
+            if unread := fields.keys() - {"id", *FIELDS, *read}:
+                raise KerasrecError(f"{model} does not read an article's {min(unread)!r}. It reads {', '.join(read)}.")
+            if "title" in read and not fields.get("title"):
+                raise KerasrecError(f"{model} reads titles, and article {fields.get('id')!r} has none.")
         articles = as_articles([{**row, "published": row.get("published") or ""} for row in rows])
         with self._writing:
             for row in np.flatnonzero(np.isnat(articles.published)):
