@@ -6,7 +6,10 @@ from typing import Any
 
 from kerasrec.errors import KerasrecError
 
-MODELS = ("lstur_ini", "lstur_con", "cne_sue", "nrms", "naml", "npa", "tanr", "fastformer", "mins", "live_ranker")
+MODELS = (
+    *("lstur_ini", "lstur_con", "cne_sue", "nrms", "naml", "npa", "tanr", "fastformer", "mins"),
+    *("miner", "caum", "dkn", "pp_rec", "live_ranker"),
+)
 """The zoo. Each name is a builder in `kerasrec.zoo`."""
 
 

@@ -25,6 +25,10 @@ TINY = {
     "tanr": {"word_dim": 6, "filters": 7, "attention_dim": 5},
     "fastformer": {"word_dim": 6, "attention_dim": 5, "heads": 2, "head_dim": 4},
     "mins": {"word_dim": 6, "attention_dim": 5, "category_dim": 3, "heads": 2, "head_dim": 4, "channels": 3},
+    "miner": {"word_dim": 6, "attention_dim": 5, "heads": 2, "head_dim": 4, "interests": 3, "code_dim": 5},
+    "caum": {**_CNN, "heads": 2, "head_dim": 4, "hidden_units": 5, "entities": False},
+    "dkn": {"word_dim": 6, "filters": 4, "window": 2, "hidden_units": 5, "entities": False},
+    "pp_rec": {"word_dim": 6, "attention_dim": 5, "heads": 2, "head_dim": 4, "hidden_units": 5, "entities": False},
     "live_ranker": _CNN,
 }
 

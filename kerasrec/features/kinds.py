@@ -12,7 +12,7 @@ import pyarrow as pa
 from kerasrec.data.ragged import Ragged
 from kerasrec.errors import KerasrecError
 from kerasrec.features import columns
-from kerasrec.text.tokenizer import JsonTokenizer, Tokenizer
+from kerasrec.text.tokenizer import JsonTokenizer, Tokenizer, words_of
 
 Table = Callable[[str], pa.Array]
 """Gives a column by its name."""
@@ -134,6 +134,36 @@ class IdList(Category):
 
 
 @dataclass(frozen=True)
+class Mentions(Category):
+    """For each word of a text, the id of the listed item that it helps to name, or 0. The longest name wins.
+
+    An item is a name, or has an `id` and its name as `text`.
+    """
+
+    text: str = "title"
+    length: int = 32
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.column, self.text
+
+    def _values(self, table: Table) -> tuple[pa.Array, Ragged]:
+        items, lists = columns.lists(table(self.column), ",;|")
+        parts = (items.field("id"), items.field("text")) if pa.types.is_struct(items.type) else (items, items)
+        ids, names = map(columns.texts, parts)
+        rows = []
+        for row, words in enumerate(map(words_of, columns.texts(table(self.text)))):
+            found = [""] * len(words)
+            for name, item in sorted(((words_of(names[i]), ids[i]) for i in lists[row]), key=lambda x: len(x[0])):
+                for start in range(min(len(words), self.length)):
+                    if words[start : start + len(name)] == name:
+                        found[start : start + len(name)] = [item] * len(name)
+            rows.append(found[: self.length])
+        values = pa.array([item for found in rows for item in found], pa.large_string())
+        return values, Ragged.from_lengths(np.arange(len(values)), np.array([len(found) for found in rows], np.int64))
+
+
+@dataclass(frozen=True)
 class Number(Feature):
     """A number with mean 0 and variance 1 on the first training log, as a vector of width 1. A missing one is 0."""
 
@@ -175,4 +205,4 @@ class Vector(Feature):
         return {self.name: vectors}
 
 
-KINDS: dict[str, type[Feature]] = {kind.__name__: kind for kind in (Text, Category, IdList, Number, Vector)}
+KINDS: dict[str, type[Feature]] = {kind.__name__: kind for kind in (Text, Category, IdList, Mentions, Number, Vector)}

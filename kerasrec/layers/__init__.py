@@ -7,6 +7,7 @@ from kerasrec.layers.cross_selection_gate import CrossSelectionGate
 from kerasrec.layers.dot_product import DotProduct
 from kerasrec.layers.hierarchical_cluster_gcn import HierarchicalClusterGCN
 from kerasrec.layers.history_similarity import HistorySimilarity
+from kerasrec.layers.lookup import Lookup
 from kerasrec.layers.masked_mean import MaskedMean
 from kerasrec.layers.masked_user_embedding import MaskedUserEmbedding, fitting_rank
 from kerasrec.layers.masks import GetMask, WithMask
@@ -24,6 +25,7 @@ __all__ = [
     "GetMask",
     "HierarchicalClusterGCN",
     "HistorySimilarity",
+    "Lookup",
     "MaskedBiLSTM",
     "MaskedConv1D",
     "MaskedGRU",

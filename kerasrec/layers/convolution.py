@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from keras import ops
+from keras import activations
 
 from kerasrec.backend import Tensor
 from kerasrec.layers.functions import Shape, linear, serializable
@@ -12,15 +12,15 @@ from kerasrec.layers.sequences import SequenceLayer, Sequences
 
 @serializable
 class MaskedConv1D(SequenceLayer):
-    """`Conv1D(filters, window, padding="same", activation="relu")`, which reads masked steps as zeros.
+    """`Conv1D(filters, window, padding="same", activation=activation)`, which reads masked steps as zeros.
 
     >>> MaskedConv1D(8)(keras.Input((30, 16))).shape
     (None, 30, 8)
     """
 
-    def __init__(self, filters: int, window: int = 3, **kwargs: Any) -> None:
+    def __init__(self, filters: int, window: int = 3, activation: str | None = "relu", **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.filters, self.window = filters, window
+        self.filters, self.window, self.activation = filters, window, activation
 
     def build(self, inputs_shape: Shape) -> None:
         self.kernel = self.add_weight((self.window, self.shapes(inputs_shape)[0][-1], self.filters), name="kernel")
@@ -30,7 +30,7 @@ class MaskedConv1D(SequenceLayer):
         total = self.bias
         for tap in range(self.window):
             total = sequences.shifted(tap - (self.window - 1) // 2, partial(linear, kernel=self.kernel[tap])) + total
-        return sequences.like(ops.relu(total)), None
+        return sequences.like(activations.get(self.activation)(total)), None
 
     def output_width(self, width: Any) -> int:
         return self.filters

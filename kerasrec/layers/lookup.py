@@ -17,7 +17,11 @@ def rows_of(table: Tensor, ids: Tensor) -> Tensor:
 
 @serializable
 class Lookup(keras.layers.Embedding):
-    """An `Embedding` whose row 0 stands for everything unknown."""
+    """An `Embedding` whose row 0 stands for everything unknown.
+
+    >>> Lookup(1000, 16)(keras.Input((30,), dtype="int32")).shape
+    (None, 30, 16)
+    """
 
     def call(self, inputs: Tensor) -> Tensor:
         return ops.cast(rows_of(self.embeddings, inputs), self.compute_dtype)

@@ -40,6 +40,7 @@ class Architecture:
         user_encoder: `(reader, options)` to a tensor for each history, or a dict of them.
         scorer: `(user, candidates, options)` or `(user, candidates, request, options)` to `(batch, candidates)`. The
             default is the dot product. Any stage's dict may hold a `"loss"` for each row, and a scorer's `"scores"`.
+            Under a `projection` these start behind a nearly closed gate, but an `"offset"` is added to them in full.
         options: A dataclass with the model's own options, and its defaults for any of `kerasrec.Options`. A stage
             also brings the fields of the dataclass that its last parameter is annotated with.
         defaults: More defaults, by name.
@@ -172,6 +173,8 @@ class Architecture:
                 scores = layers.Add(dtype="float32")(
                     [DotProduct(name="mean_dot")([mean, _vector(candidates)]), ops.squeeze(own, -1)]
                 )
+            if "offset" in extra:
+                scores = layers.Add(dtype="float32")([scores, extra.pop("offset")])
         else:
             scores = DotProduct(name="dot")([user["vector"], _vector(candidates)])
         if options.live:

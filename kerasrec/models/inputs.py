@@ -12,7 +12,7 @@ from kerasrec.batching.replay import recent_signals
 from kerasrec.errors import KerasrecError
 from kerasrec.features import columns
 from kerasrec.features.features import USER, TrainingLog, click_times
-from kerasrec.features.kinds import Category, Feature, IdList, Number, Text, Vector
+from kerasrec.features.kinds import Category, Feature, IdList, Mentions, Number, Text, Vector
 from kerasrec.layers.lookup import Lookup
 from kerasrec.layers.masks import NeverEmpty, WithMask
 from kerasrec.text.tokenizer import Tokenizer
@@ -104,13 +104,7 @@ class Article(Columns):
             if len([f for f in self.declared.features.values() if isinstance(f, Text)]) == 1
             else f"{texts[0]}_words"
         )
-        table = Lookup(feature.rows, options.word_dim, keras.initializers.RandomNormal(stddev=0.1), name=name)
-        table.build()
-        if options.word_vectors:
-            rows, found = read_word_vectors(options.word_vectors, feature.words, options.word_dim)
-            vectors = np.array(table.get_weights()[0]) * (found.std() / 0.1)
-            vectors[rows] = found
-            table.set_weights([vectors])
+        table = _table(feature, options.word_dim, options.word_vectors, name)
         dropout = keras.layers.Dropout(options.dropout)
         return [self.masked(dropout(table(tokens)), text) for tokens, text in zip(ids, texts, strict=True)]
 
@@ -125,11 +119,18 @@ class Article(Columns):
         feature = self.declared.declare(Text(texts[0], texts[0], lengths, tokenizer, tokenizer is not None))
         return feature, [self.input(text, length, dtype="int32") for text, length in lengths.items()]
 
-    def id_list(self, column: str, width: int, length: int = 10) -> Tensor:
+    def id_list(self, column: str, width: int, length: int = 10, vectors: str | None = None) -> Tensor:
         """A learned vector for each of an article's entities or tags, `(articles, length, width)`, with their mask."""
         feature = self.declared.declare(IdList(column, column, length=length))
-        table = Lookup(feature.rows, width, name=f"{column}_vectors")
+        table = _table(feature, width, vectors, f"{column}_vectors")
         return self.masked(table(self.input(column, length, dtype="int32")), column)
+
+    def mentions(self, column: str, width: int, vectors: str | None = None, name: str | None = None) -> Tensor:
+        """As `id_list`, but in step with `text("title")`: for each word, the vector of the entity that it names."""
+        length = self.declared.options.title_length
+        feature = self.declared.declare(Mentions(f"{column}_along_title", column, length=length))
+        table = _table(feature, width, vectors, name or f"{column}_mentions")
+        return self.masked(table(self.input(feature.name, length, dtype="int32")), "title")
 
     def categories(self, options: Any) -> list[Tensor]:
         """The vectors of the category and of the subcategory."""
@@ -215,3 +216,16 @@ class Request(Reader):
         standardised = layer(self.input("signals", None, len(NAMES)))
         layer.set_weights([kernel, without_clicks(offset)])
         return standardised
+
+
+def _table(feature: Any, width: int, file: str | None, name: str) -> Lookup:
+    """A vector for each of a feature's words or ids, which starts as in a GloVe or word2vec text file."""
+    table = Lookup(feature.rows, width, keras.initializers.RandomNormal(stddev=0.1), name=name)
+    table.build()
+    if file:
+        are_ids = isinstance(feature, Category)
+        rows, found = read_word_vectors(file, [None, *feature.known] if are_ids else feature.words, width, are_ids)
+        vectors = np.array(table.get_weights()[0]) * (found.std() / 0.1)
+        vectors[rows] = found
+        table.set_weights([vectors])
+    return table

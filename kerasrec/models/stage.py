@@ -70,6 +70,9 @@ class Stage:
             if f"{name}.items" in pack:
                 offered[name] = sequences(pack, name, pack[name], tensor.shape[1])
                 offered[f"{name}_mask"] = offered[name].mask
+        for name in self.inputs:  # what has a value for each word of a text shares the text's layout
+            if (text := name.partition("_along_")[2]) in self.inputs and f"{name}_mask" not in self.inputs:
+                offered[name] = Packed(offered[text].layout, pack[name], pack[f"{name}.items"])
         return self.run(offered, training)
 
     @cached_property

@@ -115,7 +115,7 @@ class Stages:
 
 def _is_pointwise(operation: keras.Operation) -> bool:
     own = isinstance(operation, ClusterAttention | DotProduct | HistorySimilarity | WithMask)
-    reshapes = type(operation).__name__ in ("ExpandDims", "Squeeze") and operation.axis in (-1, (-1,))
+    reshapes = type(operation).__name__ in ("ExpandDims", "Squeeze", "Take") and operation.axis in (-1, (-1,))
     return own or reshapes or is_stepwise(operation) or getattr(operation, "pointwise", False)
 
 

@@ -12,6 +12,13 @@ from kerasrec.data.ragged import Ragged, slices
 
 UNKNOWN_WORD = "[UNK]"
 _CHUNK = 10_000  # texts at a time: an encoding is far larger than its ids
+_NORMALIZER = normalizers.Sequence([normalizers.NFC(), normalizers.BertNormalizer(strip_accents=False)])
+_SPLITTER = pre_tokenizers.BertPreTokenizer()
+
+
+def words_of(text: str) -> list[str]:
+    """The words that a learned vocabulary gives an id each."""
+    return [word for word, _ in _SPLITTER.pre_tokenize_str(_NORMALIZER.normalize_str(text))]
 
 
 class Tokenizer(Protocol):
@@ -34,10 +41,7 @@ class JsonTokenizer:
     def from_texts(cls, texts: Iterable[str], size: int) -> Self:
         """Learns the `size` most frequent words, in lower case with their accents. Id 0 is the unknown word."""
         tokenizer = tokenizers.Tokenizer(models.WordLevel(unk_token=UNKNOWN_WORD))
-        tokenizer.normalizer = normalizers.Sequence(
-            [normalizers.NFC(), normalizers.BertNormalizer(strip_accents=False)]
-        )
-        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        tokenizer.normalizer, tokenizer.pre_tokenizer = _NORMALIZER, _SPLITTER
         trainer = trainers.WordLevelTrainer(vocab_size=size, special_tokens=[UNKNOWN_WORD], show_progress=False)
         tokenizer.train_from_iterator(texts, trainer)
         return cls(tokenizer)

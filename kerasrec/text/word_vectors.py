@@ -18,8 +18,12 @@ _LONGEST_LINE = 1_000_000
 _MOST_EMPTY_LINES = 1000
 
 
-def read_word_vectors(path: str | Path, words: Sequence[str], width: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of `words` that the file holds, and their vectors. A lower-case entry wins over other spellings."""
+def read_word_vectors(
+    path: str | Path, words: Sequence[str | None], width: int, are_ids: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of `words` that the file holds, and their vectors. A lower-case entry wins over other spellings,
+    but ids must match exactly."""
+    what, setting = ("ids", "the model's width for them") if are_ids else ("words", "word_dim")
     rows = {word: row for row, word in enumerate(words)}
     found: dict[int, np.ndarray] = {}
     number = empty = 0
@@ -29,7 +33,7 @@ def read_word_vectors(path: str | Path, words: Sequence[str], width: int) -> tup
                 word, _, rest = line.rstrip().replace("\t", " ").partition(" ")
                 if (empty := empty + (not rest)) > _MOST_EMPTY_LINES:
                     raise ValueError(f"over {_MOST_EMPTY_LINES:,} lines hold no numbers")
-                row = rows.get(word.lower())
+                row = rows.get(word if are_ids else word.lower())
                 is_header = number == 1 and word.isdigit() and rest.isdigit()
                 if row is None or is_header or (row in found and word != word.lower()):
                     continue
@@ -39,13 +43,13 @@ def read_word_vectors(path: str | Path, words: Sequence[str], width: int) -> tup
                 ):  # a phrase, such as ". . ."
                     continue
                 if len(values) != width:
-                    raise ValueError(f"it has {len(values)} numbers, but word_dim is {width}")
+                    raise ValueError(f"it has {len(values)} numbers, but {setting} is {width}")
                 found[row] = np.asarray_chkfinite(values, np.float32)
     except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         place = f"{path}, line {number}" if number else path
         raise KerasrecError(f"{place}: cannot read word vectors as GloVe or word2vec text: {error}.") from error
     if not found:
-        raise KerasrecError(f"{path} holds none of the catalogue's words. Is it a GloVe or word2vec text file?")
+        raise KerasrecError(f"{path} holds none of the catalogue's {what}. Is it a GloVe or word2vec text file?")
     return np.fromiter(found, np.int64), np.stack(list(found.values()))
 
 

@@ -1,0 +1,33 @@
+"""What several papers' files share."""
+
+import logging
+from dataclasses import dataclass
+
+from keras.layers import Rescaling
+
+import kerasrec
+from kerasrec import Article, KerasrecError, option
+from kerasrec.backend import Tensor
+
+
+@dataclass(frozen=True)
+class EntityOptions(kerasrec.Options):
+    entities: bool = option(True, "Read the articles' entities, if they have any.")
+    entity_dim: int = option(100, "The width of an entity's vector.", 1)
+    entity_vectors: str | None = option(None, "A file such as MIND's entity_embedding.vec to start them from.")
+
+
+def reads_entities(article: Article, options: EntityOptions) -> bool:
+    if not options.entities:
+        return False
+    if article.has("entities"):
+        return True
+    if options.entity_vectors:
+        raise KerasrecError("entity_vectors is given, but the training log's articles have no entities.")
+    logging.getLogger("kerasrec").warning("The articles have no entities, so the model trains without them.")
+    return False
+
+
+def enlarged(vectors: Tensor, options: kerasrec.Options) -> Tensor:
+    """News vectors whose products have a logit's range. At unit length, attention over them would stay flat."""
+    return Rescaling(4.0)(vectors) if options.projection or options.backbone else vectors

@@ -1,0 +1,86 @@
+"""A model's weights and inputs, for equations that take one article and one candidate at a time."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+import kerasrec
+from kerasrec.data.attributes import Attributes
+from tests.reference import additive_attention, softmax
+from tests.support import awkward, clean, scrambled, tiny
+
+
+def with_entities(log):
+    """Two articles in three name an entity in their first two words, and another in their last."""
+    titles = [title.split() if row % 3 else [] for row, title in enumerate(log.articles.titles)]
+    names = [[" ".join(words[:2]), words[-1]] if words else [] for words in titles]
+    entities = pa.array([[{"id": f"Q{len(name)}", "text": name} for name in row] for row in names])
+    return replace(log, articles=replace(log.articles, attributes=Attributes.of({"entities": entities})))
+
+
+def without_entities(log):
+    return replace(log, articles=replace(log.articles, attributes=Attributes()))
+
+
+def heads_attention(queries, keys, values, heads):
+    parts = zip(*(np.split(x, heads, axis=1) for x in (queries, keys, values)), strict=True)
+    return np.hstack([softmax(q @ k.T / np.sqrt(q.shape[1])) @ v for q, k, v in parts])
+
+
+class ByHand:
+    """A subclass gives `news(article)` and `score(clicks, candidate, history, shown)`. The last two are features."""
+
+    def __init__(self, name, named=False, **options):
+        train, self.log = map(with_entities if named else without_entities, (clean(), awkward()))
+        self.model = scrambled(tiny(name, train, history_length=6, title_length=8, **options))
+        self.options, self.arrays = self.model.options, kerasrec.arrays(self.model, self.log)
+        stages = self.model.news_encoder, self.model.user_encoder, self.model.scorer
+        self.w = {x.name: [w.astype(float) for w in x.get_weights()] for stage in stages for x in stage.layers}
+
+    def dense(self, name, x):
+        kernel, *bias = self.w[name]
+        return x @ kernel + sum(bias)
+
+    def sequence(self, table, article, name, mask=None):
+        return self.w[table][0][article[name][article[f"{mask or name}_mask"]]]
+
+    def self_attention(self, name, x):
+        return heads_attention(*(x @ kernel for kernel in self.w[name]), self.options.heads)
+
+    def pooled(self, name, states):
+        return additive_attention(states, *self.w[name])
+
+    def articles(self, role, row):
+        features = {name.removeprefix(f"{role}_"): x[row] for name, x in self.arrays.items() if name.startswith(role)}
+        if role == "candidates" and "signals" in self.arrays:
+            features["signals"] = self.arrays["signals"][row]
+        found = [{name: x[i] for name, x in features.items()} for i in np.flatnonzero(features["mask"])]
+        vectors = np.reshape([self.vector(x) for x in found], (-1, self.model.stages.news.outputs["news"].shape[1]))
+        return vectors, found
+
+    def vector(self, article):
+        if not self.options.projection:
+            return self.news(article)
+        vector = self.dense("news_projection", self.news(article))
+        return vector / np.linalg.norm(vector)
+
+    def offset(self, clicks, candidate, shown):
+        return 0
+
+    def scores(self):
+        size = 4 if self.options.projection else 1
+        for row in range(len(self.log)):
+            clicks, history = self.articles("history", row)
+            for candidate, shown in zip(*self.articles("candidates", row), strict=True):
+                score = self.score(size * clicks, size * candidate, history, shown)
+                if self.options.projection:
+                    start = clicks.sum(axis=0) @ candidate / max(len(clicks), 1)
+                    score = 16 * (start + self.w["score_gate"][0].item() * score)
+                yield score + self.offset(size * clicks, size * candidate, shown)
+
+    def check(self):
+        expected = np.array(list(self.scores()))
+        assert expected.std() > 0.01
+        assert not self.model.stages.listwise
+        np.testing.assert_allclose(kerasrec.score(self.model, self.log), expected, atol=2e-4, rtol=1e-4)
