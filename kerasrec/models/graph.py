@@ -8,7 +8,7 @@ from typing import Any
 import keras
 
 from kerasrec.backend import Tensor
-from kerasrec.layers import GetMask, WithMask
+from kerasrec.layers import GetMask, SequenceLayer, WithMask
 from kerasrec.layers.masks import NeverEmpty
 
 
@@ -51,7 +51,7 @@ def rewritten(model: keras.Model, call: Callable[..., Any]) -> keras.Model:
 
 
 def is_ours(operation: keras.Operation) -> bool:
-    return type(operation).__module__.startswith("kerasrec.layers.")
+    return isinstance(operation, SequenceLayer) or type(operation).__module__.startswith("kerasrec.layers.")
 
 
 def stage(inputs: dict[str, Tensor], outputs: Any, name: str, mended: bool = True) -> keras.Model:
