@@ -11,6 +11,7 @@ import kerasrec
 from kerasrec import Architecture, Article, Reader, option
 from kerasrec.backend import Tensor
 from kerasrec.layers import AdditiveAttention, SequenceLayer, Sequences
+from kerasrec.zoo.parts import enlarged
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def title_fastformer(article: Article, options: Options) -> Tensor:
 
 def history_fastformer(reader: Reader, options: Options) -> Tensor:
     """The same over the history."""
-    states = FastAttention(options.heads, reader.width, name="history_fastformer")(reader.history)
+    states = FastAttention(options.heads, reader.width, name="history_fastformer")(enlarged(reader.history, options))
     return AdditiveAttention(options.attention_dim or None, name="history_attention")(states)
 
 

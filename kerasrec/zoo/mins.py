@@ -9,6 +9,7 @@ import kerasrec
 from kerasrec import Architecture, Article, KerasrecError, Reader, option
 from kerasrec.backend import Tensor
 from kerasrec.layers import AdditiveAttention, MaskedGRU, SelfAttention
+from kerasrec.zoo.parts import enlarged
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ def parallel_interests(reader: Reader, options: Options) -> Tensor:
     """In each channel, a head of self-attention picks one interest out of the history, and a GRU follows it in time."""
     if options.channels > reader.width:
         raise KerasrecError(f"{options.channels} channels cannot share a news vector of width {reader.width}.")
-    interests = []
+    history, interests = enlarged(reader.history, options), []
     for channel in range(options.channels):
         width = len(range(channel, reader.width, options.channels))  # together as wide as a news vector
-        detected = SelfAttention(1, width, name=f"interest_{channel}")(reader.history)
+        detected = SelfAttention(1, width, name=f"interest_{channel}")(history)
         interests.append(MaskedGRU(width, name=f"channel_{channel}")(detected))
     return Concatenate()(interests)
 

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from kerasrec.layers.masks import NeverEmpty
 from tests.papers.plain import Plain
 from tests.reference import softmax
+from tests.support import tiny
 
 
 def fast_attention(x, query_kernel, key_kernel, query_scorer, key_scorer, output_kernel):
@@ -23,9 +25,14 @@ class Fastformer(Plain):
         return self.pool("title", fast_attention(self.words(article), *self.w["title_fastformer"]))
 
     def user(self, history, reader):
+        history = history * (4 if self.options.projection else 1)
         return self.pool("history", fast_attention(history, *self.w["history_fastformer"]))
 
 
 @pytest.mark.parametrize("projection", [0, 7])  # two heads do not divide 7
 def test_equations(projection):
     Fastformer("fastformer", projection=projection).check()
+
+
+def test_a_sequence_layer_of_ones_own_keeps_its_mask_and_so_runs_without_padding():
+    assert not any(isinstance(layer, NeverEmpty) for layer in tiny("fastformer").news_encoder.layers)

@@ -17,6 +17,7 @@ class Mins(Plain):
         return self.pool("view", np.array(texts + labels))
 
     def user(self, history, reader):
+        history = history * (4 if self.options.projection else 1)
         interests = [self_attention(history, 1, *self.w[f"interest_{k}"]) for k in range(self.options.channels)]
         return np.hstack([gru(x, np.zeros(x.shape[1]), *self.w[f"channel_{k}"]) for k, x in enumerate(interests)])
 
