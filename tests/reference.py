@@ -79,21 +79,32 @@ class Reference:
     """A zoo model's scores, from its weights and id tables alone."""
 
     def __init__(self, model):
-        self.name, self.settings, self.lexicon = model.name, model.settings, model.lexicon
-        layers = [*model.news_encoder.layers, *model.user_encoder.layers]
+        self.name, self.settings, self.features = model.name, model.options, model.features
+        layers = [*model.news_encoder.layers, *model.user_encoder.layers, *model.scorer.layers]
         self.weights = {layer.name: [np.float64(w) for w in layer.get_weights()] for layer in layers}
 
     def scores(self, log):
         news = np.array([self.news(log.articles, row) for row in range(len(log.articles))])
-        categories, scores = self.lexicon.rows("category", log.articles.categories), []
-        for i, user in enumerate(self.lexicon.rows("user", log.user_ids[log.users])):
+        categories, scores = self.rows("category", log.articles.categories), []
+        for i, user in enumerate(self.rows("user", log.user_ids[log.users])):
             history = log.histories[i][-self.settings.history_length :]
             for candidate in news[log.candidates[i]]:
-                vector = self.user(user, news[history], categories[history], candidate)
-                if self.settings.projection:
-                    vector = 16 * self.dense("user_projection", vector)
-                scores.append(vector @ candidate)
+                scores.append(
+                    self.score(self.user(user, news[history], categories[history], candidate), news[history], candidate)
+                )
         return np.array(scores)
+
+    def rows(self, name, values):
+        return np.array([self.features[name].row(value) if name in self.features else 0 for value in values])
+
+    def score(self, user, history, candidate):
+        """With a projection, the model's own part is added to the mean of the history."""
+        if not self.settings.projection:
+            return user @ candidate
+        mean = history.sum(axis=0) / max(len(history), 1)
+        if "score_gate" in self.weights:
+            return 16 * (mean + self.weights["score_gate"][0].item() * user) @ candidate
+        return 16 * (mean + self.dense("user_projection", user)) @ candidate
 
     def dense(self, name, x):
         kernel, bias = self.weights[name]
@@ -112,12 +123,12 @@ class Reference:
     def unprojected(self, articles, row):
         w, settings = self.weights, self.settings
         texts = {"title": articles.titles[row], "abstract": articles.abstracts[row]}
-        ids = {name: self.lexicon.tokenizer.encode([text], 1000)[0] for name, text in texts.items()}
+        ids = {name: self.features["title"].tokenizer.encode([text], 1000)[0] for name, text in texts.items()}
         words = {name: w["words"][0][ids[name][: getattr(settings, f"{name}_length")]] for name in texts}
         if self.name == "nrms":
             return self.pool("title", self_attention(words["title"], settings.heads, *w["title_heads"]))
         labels = {"category": articles.categories[[row]], "subcategory": articles.subcategories[[row]]}
-        labels = {name: w[f"{name}_vectors"][0][self.lexicon.rows(name, value)[0]] for name, value in labels.items()}
+        labels = {name: w[f"{name}_vectors"][0][self.rows(name, value)[0]] for name, value in labels.items()}
         if self.name == "cne_sue":
             return np.hstack([*self.collaborate(words), *labels.values()])
         pooled = [self.pool(name, convolve(words[name], *w[f"{name}_cnn"])) for name in texts if f"{name}_cnn" in w]
@@ -135,7 +146,7 @@ class Reference:
         own = {name: self.pool(name, states[name]) for name in other}
         if not self.settings.cross_attention:
             return own.values()
-        return [own[name] + attend(own[other[name]], states[name], *w[f"{name}_probe"]) for name in other]
+        return [own[name] + attend(own[other[name]], states[name], *w[f"{name}_cross_attention"]) for name in other]
 
     def user(self, user, history, categories, candidate):
         if self.name.startswith("lstur"):
@@ -147,10 +158,10 @@ class Reference:
         if self.name == "cne_sue":
             history = gcn(history, categories, *self.weights.get("gcn", []))
             if self.settings.cluster_attention:
-                within = self.weights["within_probe"]
+                within, across = (self.weights["cluster_attention"][part] for part in (slice(3), slice(3, 6)))
                 clusters = np.array([attend(candidate, history[categories == k], *within) for k in set(categories)])
-                clusters = relu(self.dense("cluster_attention", clusters)) + clusters
-                return attend(candidate, clusters, *self.weights["across_probe"])
+                clusters = relu(self.dense("cluster_map", clusters)) + clusters
+                return attend(candidate, clusters, *across)
         return self.pool("history", history)
 
     def long_and_short(self, user, history):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import kerasrec
+from kerasrec.data.attributes import Attributes
 from kerasrec.data.log import Articles, Impressions
 from kerasrec.data.ragged import Ragged
 
@@ -33,6 +34,30 @@ TINY = {
 }
 
 
+OWN = ("interests", "vectors", "fading")
+"""The models of `docs/your-model.md`."""
+TINY |= {"interests": {"word_dim": 6, "category_dim": 3, "interests": 2}, "vectors": {}, "fading": _CNN}
+
+
+@cache
+def own(name):
+    """One of `OWN`, from its code in the page."""
+    names = {}
+    exec(
+        compile(blocks(ROOT / "docs/your-model.md", "python")[OWN.index(name)], name, "exec", dont_inherit=True), names
+    )
+    return names[name]
+
+
+def with_columns(log):
+    """The log with what `OWN` reads: a vector for each article, a device, and the times of the histories' clicks."""
+    vectors = [np.random.default_rng(list(name.encode())).normal(size=3).round(3) for name in log.articles.ids]
+    articles = replace(log.articles, attributes=Attributes.of({"llm": np.array(vectors)}))
+    times = np.datetime64("2024-03-01", "us") + np.arange(len(log.histories.values)) * np.timedelta64(1, "m")
+    devices = Attributes.of({"device": np.array(["phone", "desk"])[log.users % 2]})
+    return replace(log, articles=articles, history_times=times, attributes=devices, part_of=None)
+
+
 def blocks(page, language):
     """A page's examples in one language."""
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
@@ -49,7 +74,7 @@ def tiny(name, train=None, seed=0, **settings):
     from kerasrec import zoo
 
     keras.utils.set_random_seed(seed)
-    return getattr(zoo, name)(train or clean(), **{**TINY[name], **settings})
+    return (own(name) if name in OWN else getattr(zoo, name))(train or clean(), **{**TINY[name], **settings})
 
 
 def scrambled(model, seed=0):
@@ -62,7 +87,7 @@ def scrambled(model, seed=0):
 
 @cache
 def clean():
-    return kerasrec.load_dataset(INPUTS / "same/clean").split("train")
+    return with_columns(kerasrec.load_dataset(INPUTS / "same/clean").split("train"))
 
 
 @cache
@@ -94,7 +119,7 @@ def make_log(articles, rows):
         np.array([str(i) for i in range(len(rows))], object),
         np.full(len(rows), "2030-01-01", "datetime64[us]"),
     )
-    return Impressions(articles, ids, times, user_ids, users, histories, candidates, clicked)
+    return with_columns(Impressions(articles, ids, times, user_ids, users, histories, candidates, clicked))
 
 
 @cache
@@ -128,4 +153,4 @@ def with_articles(log, rows):
         name: replace(getattr(log, name), values=moved[getattr(log, name).values])
         for name in ("histories", "candidates")
     }
-    return replace(log, articles=articles, **lists)
+    return with_columns(replace(log, articles=articles, **lists))

@@ -1,6 +1,7 @@
 """Imports point one way, and frameworks stay where they belong."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ LEVELS = [
     {"files", "settings", "backend", "presets", "monitoring"},
     {"data"},
     {"reading", "text", "signals", "distribution"},
+    {"features"},
     {"batching", "layers"},
     {"models"},
     {"evaluation"},
@@ -47,6 +49,13 @@ def test_imports(file):
         if top in FRAMEWORKS:
             assert file.startswith(tuple(FRAMEWORKS[top])), name
         if top == "keras":
-            assert part not in ("data", "reading", "signals", "batching", "report"), name
-        if top == "kerasrec" and second in LEVEL and second != part:
+            assert part not in ("data", "reading", "signals", "features", "batching", "report"), name
+        if (
+            top == "kerasrec" and second in LEVEL and second != part and not file.endswith("_encoders.py")
+        ):  # the zoo's, by kind
             assert LEVEL[second] < LEVEL[part], name
+
+
+@pytest.mark.parametrize("file", sorted((PACKAGE / "zoo").glob("*.py")), ids=lambda path: path.name)
+def test_a_paper_shows_none_of_the_engine(file):
+    assert not re.findall(r"\b(?:pack|lane|span)(?:s|ed)?\b", file.read_text(encoding="utf-8"), re.I)

@@ -20,6 +20,7 @@ from kerasrec.layers import DotProduct, GetMask, MaskedMean, MaskedUserEmbedding
 from kerasrec.layers.sentence_encoder import SentenceEncoder
 from kerasrec.models.encoding import stored
 from kerasrec.models.graph import stage
+from kerasrec.models.growth import new_optimizer
 from kerasrec.models.inputs import Article, Declared, Reader, Request
 from kerasrec.models.live import live
 from kerasrec.models.options import Options, Recorded, joined, plain
@@ -75,12 +76,17 @@ class Architecture:
             )
         if isinstance(train, _Question):
             raise _Answer(self, options)
+        schedule = options.get("learning_rate")
+        if schedule := isinstance(schedule, keras.optimizers.schedules.LearningRateSchedule) and schedule:
+            del options["learning_rate"]  # it is the optimizer's, and is saved with that
         given = plain(group := self.option_class(options), options)
         if given.get("backbone"):
             given["backbone"] = pretrained.choose(given["backbone"], train.articles.titles[train.mentioned_articles()])
         with warnings.catch_warnings():  # `stage` gives the mask back
             warnings.filterwarnings("ignore", "Layer .* Conv1D.* was passed an input with a mask")
             model = self._build(train, Recorded(group(**given)))
+        if schedule:
+            model.compile(new_optimizer(model, learning_rate=schedule))
         if unused := sorted(given.keys() - model.recipe.keys()):
             raise KerasrecError(f"{self.name} with these options does not use {', '.join(unused)}.")
         return model

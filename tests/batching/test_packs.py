@@ -3,32 +3,30 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from kerasrec.batching.lexicon import Lexicon
 
 from kerasrec import KerasrecError
 from kerasrec.batching.epochs import Epochs
 from kerasrec.batching.lanes import arrange
-from kerasrec.batching.sampling import Clicks, draw_distinct
+from kerasrec.batching.sampling import Examples, draw_distinct
 from kerasrec.data.ragged import Ragged, ranges
+from kerasrec.features.encoded import Catalogue, Requests
 from kerasrec.text.tokenizer import JsonTokenizer
 from tests.support import clean, make_log, newsroom
 
-INPUTS = ["articles", "candidates", "readers", "users", "title_words", "cluster_places"]
-INPUTS += [f"{name}_{part}" for name in ("title", "history") for part in ("items", "segments", "spans")]
 
-
-def plan(log, rows, cap=8, packs=1):
-    log = log.latest_clicks(50)
-    lexicon = Lexicon(JsonTokenizer.from_texts(log.articles.titles, 1000), {"title": 32})
-    lexicon.learn("category", log.articles.categories)
-    catalogue = lexicon.catalogue(log.articles)
-    return Epochs(Clicks(log, log.users, 4, cap), catalogue, INPUTS, rows, packs), catalogue
+def plan(log, rows, cap=8, packs=1, negatives=4):
+    titles = JsonTokenizer.from_texts(log.articles.titles, 1000).encode(log.articles.titles, 32)
+    catalogue, requests = (
+        Catalogue(len(titles), {}, {"title": titles}),
+        Requests(log.histories.last(50), 50, {"user": log.users}),
+    )
+    return Epochs(Examples(log, requests, negatives, cap), catalogue, rows, packs), catalogue
 
 
 def sequence(pack, name, number):
-    first, length = pack[f"{name}_spans"][number]
-    assert (pack[f"{name}_segments"] == number).sum() == length
-    return pack[f"{name}_items"].ravel()[first : first + length]
+    first, length = pack[f"{name}.spans"][number]
+    assert (pack[f"{name}.segments"] == number).sum() == length
+    return pack[f"{name}.items"].ravel()[first : first + length]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -71,17 +69,48 @@ def test_an_epoch_holds_the_logs_clicks_in_one_shape(rows, cap, packs):
             pack = {name: array[p] for name, array in inputs.items()}
             articles = np.append(pack["articles"], -1)
             np.testing.assert_array_equal(
-                pack["title_words"][sequence(pack, "title", 0)], catalogue.texts["title"][articles[0]]
+                pack["title"][sequence(pack, "title", 0)], catalogue.sequences["title"][articles[0]]
             )
-            assert np.bincount(pack["readers"][weights[p] > 0]).max() <= cap
+            assert np.bincount(pack["owners"][weights[p] > 0]).max() <= cap
             assert (pack["candidates"][weights[p] == 0] == -1).all()
             for row in np.flatnonzero(weights[p]):
-                reader, (click, *negatives) = pack["readers"][row], articles[pack["candidates"][row]]
-                key = pack["users"][reader], tuple(articles[sequence(pack, "history", reader)]), click
+                reader, (click, *negatives) = pack["owners"][row], articles[pack["candidates"][row]]
+                key = pack["user"][reader], tuple(articles[sequence(pack, "history", reader)]), click
                 assert labels[p, row].tolist() == [1, 0, 0, 0, 0]
                 assert set(negatives) <= allowed[key]
                 seen.add(key)
-    assert len(seen) >= 0.98 * sum(len(others) > 1 for others in allowed.values())
+    assert len(seen) == sum(len(others) > 1 for others in allowed.values())
+
+
+@pytest.mark.parametrize("tries", [20, 0])
+def test_no_click_sits_out_an_epoch(tries, monkeypatch):
+    monkeypatch.setattr("kerasrec.batching.epochs._TRIES", tries)
+    log = newsroom().train
+    epochs, _ = plan(log := replace(log, users=np.arange(len(log))), 64, cap=1)
+    expected = {
+        (i, click) for i in range(len(log)) if not log.labels[i].all() for click in log.candidates[i][log.labels[i]]
+    }
+    for seed in range(25):
+        packs = [
+            ({name: x[0] for name, x in inputs.items()}, weights[0] > 0) for inputs, _, weights in epochs.epoch(seed)
+        ]
+        pairs = (
+            zip(x["user"][x["owners"][real]], x["articles"][x["candidates"][real, 0]], strict=True) for x, real in packs
+        )
+        assert set().union(*pairs) == expected
+
+
+def test_a_list_too_long_for_its_row_keeps_its_clicks():
+    ids = list(clean().articles.ids)
+    log = make_log(clean().articles, [("U1", [], ids[:3])] * 99 + [("U2", [], ids[::-1])])
+    epochs, _ = plan(log, 500, negatives=None)
+    drawn = set()
+    for inputs, labels, _ in (next(epochs.epoch(seed)) for seed in range(5)):
+        articles = inputs["articles"][0][inputs["candidates"][0]]
+        row = np.flatnonzero(articles[:, 0] == 11)[0]
+        assert labels[0, row].tolist() == [1, 0, 0]
+        drawn.add(tuple(articles[row]))
+    assert len(drawn) > 1
 
 
 def test_a_process_builds_its_own_stream_alone():

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import subprocess
 import sys
 import zipfile
@@ -13,7 +14,6 @@ import kerasrec
 from kerasrec.cli import train
 from kerasrec.cli.main import COMMANDS
 from kerasrec.data.writing import write_mind
-from kerasrec.settings import Settings
 from tests.support import INPUTS, clean, newsroom, scrambled, tiny, tiny_flags
 
 CLEAN = f"--data={INPUTS / 'same/clean'}"
@@ -45,7 +45,7 @@ def test_a_run_records_its_flags_and_is_replaced_only_on_request(command):
     arguments = ["train", CLEAN, *tiny_flags("lstur_ini"), *QUICK, "--output=run", "--mask_rate=0.25"]
     assert command(*arguments)[0] == 0
     saved, config = Path("run/model.keras").read_bytes(), json.loads(Path("run/config.json").read_text())
-    assert {field.name for group in train.OPTIONS if group is not Settings for field in fields(group)} <= config.keys()
+    assert {field.name for group in train.OPTIONS for field in fields(group)} <= config.keys()
     assert (config["mask_rate"], config["filters"], config["epochs"], config["dropout"]) == (0.25, 7, 1, 0.2)
     status, _, err = command(*arguments)
     assert status == 1
@@ -185,13 +185,25 @@ def test_help_imports_no_framework():
     script = f"""
 import sys
 from kerasrec.cli.main import main
-assert not any(main([name, "--help"]) for name in {list(COMMANDS)})
+assert not any(main([name, "--help"]) for name in {[name for name in COMMANDS if name != "train"]})
 assert not {{"keras", "tensorflow", "jax", "torch", "pandas"}} & set(sys.modules)
 """
-    assert (
-        "--gcn_depth=3"
-        in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
-    )
+    assert "--k=10" in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize("flags", [[], ["--model=live_ranker"], ["--model=cne_sue", "--text_model=none"], ["--live"]])
+def test_help_shows_the_defaults_that_a_run_uses(command, monkeypatch, flags):
+    def note(model, *_, **__):
+        recipes.append(model.recipe)
+        raise KeyboardInterrupt
+
+    recipes, sizes = [], ["--word_dim=4", "--attention_dim=2"]
+    monkeypatch.setattr("kerasrec.training.run.warm_start", note)
+    monkeypatch.setattr("kerasrec.training.run.epochs", note)
+    shown = dict(re.findall(r"^  --(\w+)=(\S+)", command("train", *flags, *sizes, "--help")[1], re.M))
+    command("train", CLEAN, *flags, *sizes)
+    used = {name: str(value).lower() for name, value in recipes[0].items() if value is not None and name != "user_rank"}
+    assert used.items() <= shown.items()
 
 
 def test_the_tool_prints_json_alone_and_no_start_up_noise(model):

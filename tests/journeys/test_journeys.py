@@ -33,7 +33,7 @@ def commands(page):
 def run(command, tiny_backbone, monkeypatch):
     monkeypatch.setattr("kerasrec.text.pretrained.MULTILINGUAL", tiny_backbone)
     monkeypatch.setattr("kerasrec.training.warm_start._LEAST_STEPS", 1)
-    monkeypatch.setattr("kerasrec.training.run.WARM_PROJECTION", 8)
+    monkeypatch.setattr("kerasrec.models.architecture.WARM_PROJECTION", 8)
     train, dev = newsroom().train.take(slice(60)), newsroom().dev.take(slice(30))
     for folder, log in (
         ("MINDsmall/train", train),
@@ -71,7 +71,7 @@ def test_a_researcher(run, command):
     ]
     assert kerasrec.load("runs/recency").user_encoder.get_layer("user_projection")  # it was warm started
     assert len(zipfile.ZipFile("prediction.zip").read("prediction.txt").splitlines()) == 30
-    for model, message in ("keras", "function in --code"), ("other", "must return"):
+    for model, message in ("keras", "model in --code"), ("other", "must return"):
         Path("wrong.py").write_text("import keras\ndef other(train, **settings): pass")
         assert message in command("train", "--code=wrong.py", f"--model={model}")[2]
     assert not Path("runs/other-1").exists()

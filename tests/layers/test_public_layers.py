@@ -66,7 +66,7 @@ def test_user_embedding_hides_whole_rows_without_rescaling():
     [
         lambda: AdditiveAttention(3)(STATES[0]),
         lambda: AdditiveAttention(3)(keras.Input((6,))),
-        lambda: AdditiveAttention(3)(keras.Input((2, 5, 6))),
+        lambda: HierarchicalClusterGCN()([STATES[None], CLUSTERS[None]]),
         lambda: AdditiveAttention(0),
         lambda: CrossSelectionGate()(STATES),
         lambda: CrossSelectionGate()([STATES, STATES]),

@@ -9,7 +9,9 @@ import pytest
 import kerasrec
 from kerasrec import KerasrecError, backend, zoo
 from kerasrec.evaluation import scoring
+from kerasrec.layers import masked_user_embedding
 from kerasrec.models import news_encoders, user_encoders
+from tests.reference import Reference
 from tests.support import TINY, awkward, clean, make_log, newsroom, scrambled, tiny
 
 
@@ -29,13 +31,17 @@ def test_a_users_own_encoder_trains_and_saves(tmp_path):
 
 def test_encoders_of_different_papers_combine():
     model = kerasrec.ranker(clean(), news_encoders.title_self_attention, user_encoders.structural, **TINY["nrms"])
-    assert kerasrec.evaluate(model, awkward())["impressions"] == 6
+    reference = Reference(scrambled(model))
+    reference.name = "nrms"
+    news = [reference.news(awkward().articles, row) for row in range(len(awkward().articles))]
+    reference.name, reference.news = "cne_sue", lambda _, row: news[row]
+    np.testing.assert_allclose(kerasrec.score(model, awkward()), reference.scores(awkward()), atol=1e-4)
 
 
 @pytest.mark.parametrize(
     ("name", "settings", "message"),
     [
-        ("lstur_ini", {"gcn_depth": 2}, "does not use gcn_depth"),
+        ("lstur_ini", {"gcn_depth": 2}, "no option gcn_depth"),
         ("lstur_con", {"long_term": False, "mask_rate": 0.1}, "does not use mask_rate"),
         ("live_ranker", {"negatives": 2}, "does not use negatives"),
         ("lstur_ini", {"filter": 2}, "Did you mean filters"),
@@ -55,18 +61,18 @@ def test_the_defaults_are_the_papers_sizes():
 
 def test_many_readers_get_a_low_rank_table(monkeypatch):
     assert tiny("lstur_ini").recipe["user_rank"] == 0
-    monkeypatch.setattr(user_encoders, "FULL_TABLE_LIMIT", 50)
-    assert tiny("lstur_ini").recipe["user_rank"] == user_encoders.LOW_RANK
+    monkeypatch.setattr(masked_user_embedding, "FULL_TABLE_LIMIT", 50)
+    assert tiny("lstur_ini").recipe["user_rank"] == masked_user_embedding.LOW_RANK
 
 
 def test_tables_hold_only_what_the_log_mentions():
     model = tiny("lstur_ini", make_log(clean().articles, [("U9", ["N1"], ["N2", "N11"])]))
-    assert {name: list(table) for name, table in model.lexicon.tables.items()} == {
+    assert {name: feature.known for name, feature in model.features.items() if name != "title"} == {
         "category": ["sports"],
         "subcategory": ["football", "tennis"],
         "user": ["U9"],
     }
-    assert "shares" not in model.lexicon.tokenizer.words
+    assert "shares" not in model.features["title"].words
 
 
 @pytest.mark.parametrize("name", ["lstur_ini", "cne_sue"])
@@ -74,11 +80,11 @@ def test_a_large_log_scores_the_same_in_many_packs(name, monkeypatch):
     model, log = scrambled(tiny(name, newsroom().train)), newsroom().dev
     whole = kerasrec.score(model, log)
     limits = {
-        "_TOKENS_PER_PACK": 900,
         "_CANDIDATES_PER_PACK": 40,
         "_HISTORIES_PER_PACK": 7,
         "_CANDIDATES_PER_PART": 250,
     }
+    monkeypatch.setattr("kerasrec.models.encoding._TOKENS_PER_PACK", 900)
     for limit, value in limits.items():
         monkeypatch.setattr(f"kerasrec.evaluation.scoring.{limit}", value)
     np.testing.assert_allclose(kerasrec.score(model, log), whole, atol=1e-4, rtol=1e-5)
@@ -90,26 +96,17 @@ def test_a_file_holds_no_code_and_names_its_format(tmp_path):
         config = archive.read("config.json").decode()
     assert "Lambda" not in config
     assert "__lambda__" not in config
-    assert json.loads(config)["config"]["format_version"] == 1
-
-
-def test_a_projection_turns_off_the_dropout_that_would_erase_cluster_sizes():
-    def rates(**settings):
-        layer = tiny("cne_sue", **settings).user_encoder.get_layer
-        return {layer(name).dropout.rate for name in ("gcn", "cluster_attention")}
-
-    assert [rates(), rates(projection=4), rates(projection=4, user_dropout=0.1)] == [{0.25}, {0}, {0.1}]
+    assert json.loads(config)["config"]["format_version"] == 2
 
 
 def test_a_gru_beside_another_reader_of_the_news_scores_as_its_scorer_does():
-    def both(readers, settings):
+    def both(readers, settings: zoo.lstur.Options):
         return user_encoders.gru_initialised(readers, settings) + user_encoders.history_attention(readers, settings)
 
     model, log = scrambled(kerasrec.ranker(clean(), news_encoders.title_cnn, both, **TINY["lstur_ini"])), clean()
-    ids = log.articles.ids
-    ranked = kerasrec.Recommender(model, log.articles).rank(ids[log.candidates[0]], ids[log.histories[0]], user="U1")
-    expected = np.sort(kerasrec.score(model, log.take(slice(1))))[::-1]
-    np.testing.assert_allclose([article.score for article in ranked], expected, atol=1e-4)
+    arrays = kerasrec.arrays(model, log)
+    expected = model.predict(arrays, verbose=0)[arrays["candidates_mask"]]
+    np.testing.assert_allclose(kerasrec.score(model, log), expected, atol=1e-4)
 
 
 def test_a_log_that_is_scored_in_parts_fills_its_packs(monkeypatch):

@@ -95,7 +95,7 @@ def test_a_saved_backbone_keeps_them(tmp_path):
     shutil.rmtree(tmp_path / "model")
     loaded = kerasrec.load(tmp_path / "model.keras")
     np.testing.assert_allclose(kerasrec.score(loaded, clean()), kerasrec.score(model, clean()), atol=1e-6)
-    loaded.lexicon.tokenizer.save(tmp_path)  # as an export does
+    loaded.features["title"].tokenizer.save(tmp_path)  # as an export does
     plain = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
     assert plain.encode("A").tokens == ["[CLS]", "t", ":", "a", "[SEP]"]
 

@@ -44,7 +44,7 @@ def test_rare_and_unseen_words_are_unknown_and_long_texts_are_cut():
 def test_glove_and_word2vec_files(tmp_path, text):
     (tmp_path / "vectors.txt").write_bytes(text.encode())
     model = tiny("lstur_ini", word_dim=2, word_vectors=tmp_path / "vectors.txt")
-    table, words = model.news_encoder.get_layer("words").get_weights()[0], model.lexicon.tokenizer.words
+    table, words = model.news_encoder.get_layer("words").get_weights()[0], model.features["title"].words
     assert table[[words.index("storm"), words.index("cup")]].tolist() == [[1, 2], [3, 4]]
 
 

@@ -17,7 +17,7 @@ from kerasrec import KerasrecError
 from kerasrec.data.dataset import Dataset
 from kerasrec.data.log import UNKNOWN
 from kerasrec.data.writing import write_events, write_mind
-from kerasrec.models import growth
+from kerasrec.layers import masked_user_embedding
 from kerasrec.serving.forgetting import forget
 from kerasrec.serving.messages import Event
 from kerasrec.serving.store import Store
@@ -34,19 +34,19 @@ def yesterday():
 def vectors(model):
     """Each known reader's vector."""
     table = model.user_encoder.get_layer("long_term").get_weights()[0]
-    return {reader: table[row].tolist() for row, reader in enumerate(model.lexicon.tables["user"], 1)}
+    return {reader: table[row].tolist() for row, reader in enumerate(model.features["user"].known, 1) if reader}
 
 
 def test_a_grown_model_knows_more_and_scores_as_before():
     old = yesterday()
     new = kerasrec.grow(old, awkward(), learning_rate=0.5, filters=7)
     assert vectors(new) == {**vectors(old), "stranger": [0.0] * 6}
-    assert "circus" in new.lexicon.tables["category"].difference(old.lexicon.tables["category"])
-    known, words = old.lexicon.tokenizer.words, new.lexicon.tokenizer.words
+    assert "circus" in set(new.features["category"].known) - set(old.features["category"].known)
+    known, words = old.features["title"].tokenizer.words, new.features["title"].tokenizer.words
     assert words[: len(known)] == known
-    assert new.lexicon.tokenizer.encode(["Zebras"], 5).flat().tolist() == [words.index("zebras", len(known))]
+    assert new.features["title"].tokenizer.encode(["Zebras"], 5).flat().tolist() == [words.index("zebras", len(known))]
     assert new.news_encoder.get_layer("words").input_dim == len(words)
-    assert (new.settings.learning_rate, float(new.optimizer.learning_rate)) == (0.5, 0.5)
+    assert (new.options.learning_rate, float(new.optimizer.learning_rate)) == (0.5, 0.5)
     np.testing.assert_allclose(kerasrec.score(new, awkward()), kerasrec.score(old, awkward()), atol=1e-6)
 
 
@@ -59,9 +59,9 @@ def test_the_architecture_cannot_change(settings, message):
 def test_a_table_with_no_readers_is_filled_and_narrowed_if_large(monkeypatch):
     preset = tiny("lstur_con", replace(clean(), users=np.full_like(clean().users, UNKNOWN)))
     assert list(vectors(kerasrec.grow(preset, clean()))) == sorted(clean().user_ids)
-    monkeypatch.setattr(growth, "FULL_TABLE_LIMIT", 10)
+    monkeypatch.setattr(masked_user_embedding, "FULL_TABLE_LIMIT", 10)
     narrowed = kerasrec.grow(preset, clean())
-    assert narrowed.settings.user_rank == len(vectors(narrowed)["U1"]) == growth.LOW_RANK
+    assert narrowed.options.user_rank == len(vectors(narrowed)["U1"]) == masked_user_embedding.LOW_RANK
 
 
 def test_an_update_continues_the_signals_and_keeps_a_start_that_nothing_beats(command):

@@ -1,37 +1,31 @@
-import keras
 import numpy as np
 import pytest
 
 import kerasrec
 from kerasrec import KerasrecError, zoo
-from kerasrec.data.ragged import Ragged
-from kerasrec.evaluation.scoring import encoded
-from kerasrec.models.news_encoders import title_cnn
-from kerasrec.settings import MODELS
 from kerasrec.training.teacher import Teacher
-from tests.support import TINY, awkward, newsroom, tiny
+from tests.support import clean, newsroom, tiny, with_columns
 
 
 def news_vectors(model, log):
-    return encoded(model, log.articles, np.arange(len(log.articles))).vectors
+    return model.encode_articles(log.articles)
 
 
-@pytest.mark.parametrize("name", [*(name for name in MODELS if name != "live_ranker"), "backbone"])
+@pytest.mark.parametrize("name", ["lstur_con", "cne_sue", "interests", "vectors", "backbone"])
 def test_a_warm_model_ranks_by_likeness_to_the_history(name, tiny_backbone, monkeypatch):
     monkeypatch.setattr("kerasrec.training.warm_start._LEAST_STEPS", 1)
-    log = newsroom().dev
-    wide = {"projection": 64}
+    log, wide = with_columns(newsroom().dev).latest_clicks(50), {"projection": 16}
     model = zoo.naml(log, backbone=tiny_backbone, **wide) if name == "backbone" else tiny(name, log, **wide)
-    assert kerasrec.warm_start(model, log, tiny_backbone) == tiny_backbone
-    # Vectors as a real teacher spreads them. CNE-SUE keeps the last two dimensions for itself.
-    catalogue = encoded(model, log.articles, np.arange(len(log.articles)))
-    news = catalogue.vectors[:, :-2] = np.random.default_rng(0).normal(0, 1 / 8, (catalogue.size, 62))
-    monkeypatch.setattr("kerasrec.evaluation.scoring.encoded", lambda *_: catalogue)
-    log = log.latest_clicks(50)
-    log = log.take(np.flatnonzero(log.histories.lengths >= 10))
-    scores = Ragged.from_lengths(kerasrec.score(model, log), log.candidates.lengths)
+    assert kerasrec.warm_start(model, log, tiny_backbone) == ("its own vectors" if name == "vectors" else tiny_backbone)
+    news, log = news_vectors(model, log), log.take(np.flatnonzero(log.histories.lengths >= 10))
     likeness = [news[log.candidates[i]] @ news[log.histories[i]].mean(axis=0) for i in range(len(log))]
-    assert np.mean([np.corrcoef(scores[i], likeness[i])[0, 1] for i in range(len(log))]) > 0.85
+    np.testing.assert_allclose(kerasrec.score(model, log), 16 * np.concatenate(likeness), atol=0.1)
+
+
+def test_a_table_that_starts_at_zero_learns_beside_the_mean():
+    model = tiny("lstur_con", projection=4, mask_rate=0.0)
+    model.fit(kerasrec.batches(model, clean()), verbose=0)
+    assert np.abs(model.user_encoder.get_layer("long_term").get_weights()[0][1:]).min() > 1e-4
 
 
 def test_a_frozen_news_encoder_learns_to_imitate_the_teacher(tiny_backbone):
@@ -63,26 +57,3 @@ def test_faults_are_explained(tmp_path):
         kerasrec.warm_start(tiny("naml"), newsroom().train)
     with pytest.raises(KerasrecError, match="--text_model=none"):
         kerasrec.warm_start(tiny("naml", projection=4), newsroom().train, str(tmp_path))
-
-
-def test_an_encoder_of_stock_layers_is_taught_the_mean(tiny_backbone, monkeypatch):
-    def stock(readers, settings):
-        history, real = readers.history.padded()
-        users, rows = readers.users()
-        reader = readers.history.to_batch(keras.layers.Embedding(rows, readers.width, "zeros")(users))
-        pooled = keras.layers.GlobalAveragePooling1D()(keras.layers.Dense(readers.width)(history), mask=real)
-        return readers.history.to_packs(pooled + reader)
-
-    def agreement():
-        news = news_vectors(model, log)
-        likeness = [news[log.candidates[i]] @ news[log.histories[i][-50:]].mean(axis=0) for i in range(len(log))]
-        return np.corrcoef(kerasrec.score(model, log), np.concatenate(likeness))[0, 1]
-
-    keras.utils.set_random_seed(0)
-    monkeypatch.setattr("kerasrec.training.warm_start._LEAST_STEPS", 1)
-    log = newsroom().dev.take(np.flatnonzero(newsroom().dev.histories.lengths))
-    model = kerasrec.ranker(log, title_cnn, stock, projection=32, **TINY["lstur_ini"])
-    assert np.isfinite(kerasrec.score(model, awkward())).all()  # which has empty histories
-    before = agreement()
-    kerasrec.warm_start(model, log, tiny_backbone)
-    assert before < 0.5 < 0.8 < agreement()

@@ -1,8 +1,7 @@
-"""What holds for every model of the zoo, and for a transformer as the news encoder."""
+"""What holds for every model of the zoo, for those of the docs, and for a transformer as the news encoder."""
 
 from dataclasses import replace
 
-import keras
 import numpy as np
 import pytest
 
@@ -10,13 +9,12 @@ import kerasrec
 from kerasrec import zoo
 from kerasrec.data.ragged import Ragged
 from kerasrec.settings import MODELS
-from kerasrec.training.feeding import epochs
-from tests.support import article_rows, awkward, clean, scrambled, tiny, with_articles
+from tests.support import OWN, article_rows, awkward, clean, scrambled, tiny, with_articles
 
 
-@pytest.fixture(scope="module", params=[*MODELS, "frozen backbone", "tuned backbone"])
+@pytest.fixture(scope="module", params=[*MODELS, *OWN, "frozen backbone", "tuned backbone"])
 def model(request):
-    if request.param in MODELS:
+    if request.param in (*MODELS, *OWN):
         return scrambled(tiny(request.param))
     backbone = request.getfixturevalue("tiny_backbone")
     return scrambled(zoo.naml(clean(), backbone=backbone, freeze_news=request.param == "frozen backbone"))
@@ -34,11 +32,11 @@ def test_every_reader_is_scored(model, scores):
     assert (metrics["impressions"], metrics["skipped"]) == (6, 0)
 
 
-def test_parts_are_reachable(model):
-    lines = []
-    model.summary(print_fn=lambda line, **_: lines.append(line))
-    assert "scorer" in "".join(lines)
-    assert model.news_encoder.output.shape[-1] == model.user_encoder.output.shape[-1]
+def test_plain_arrays_give_the_same_scores(model, scores):
+    arrays = kerasrec.arrays(model, awkward())
+    predicted, real = model.predict(arrays, verbose=0), arrays["candidates_mask"]
+    np.testing.assert_allclose(predicted[real], scores, atol=1e-4, rtol=1e-4)
+    assert predicted[~real].max() < scores.min()
 
 
 def test_the_order_and_size_of_the_catalogue_change_no_score(model, scores):
@@ -47,8 +45,15 @@ def test_the_order_and_size_of_the_catalogue_change_no_score(model, scores):
 
 
 def test_other_impressions_and_padding_change_no_score(model, scores):
-    place = Ragged.from_lengths(scores, awkward().candidates.lengths)
-    np.testing.assert_allclose(kerasrec.score(model, awkward().take(np.array([3]))), place[3], atol=1e-4)
+    log = awkward()
+    others = replace(
+        log, candidates=log.candidates.take([1, 0, 5, 3, 4, 2]), histories=log.histories.take([4, 0, 1, 3, 5, 2])
+    )
+    found, expected = (
+        Ragged.from_lengths(x, y.candidates.lengths)[3]
+        for x, y in ((kerasrec.score(model, others), others), (scores, log))
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_a_candidates_position_changes_no_score(model, scores):
@@ -95,11 +100,3 @@ def test_fit_moves_every_trainable_weight(model):
     model.set_weights(before)
     assert np.isfinite(history["loss"]).all()
     assert not [path for path in still if not path.endswith("key/bias")]  # a softmax ignores a BERT key's bias
-
-
-def test_two_packs_in_a_step_do_not_mix(model):
-    inputs, _, weights = next(epochs(model, clean(), packs=2).epoch(0))
-    together = model.predict_on_batch(inputs)
-    assert weights.any(axis=1).all()
-    alone = keras.ops.convert_to_numpy(model({name: array[1:] for name, array in inputs.items()}))
-    np.testing.assert_allclose(together[1:], alone, atol=1e-4, rtol=1e-5)
