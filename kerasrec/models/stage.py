@@ -128,6 +128,7 @@ def _on_packed(operation: Any, arguments: tuple, options: dict[str, Any], offere
         return Packed(first.layout, matrix(first.values * kept), fill=first.fill) if training else first
     fills = [ops.zeros_like(x.table[:1]) if x.fill is None else x.fill for x in (first, *others)]
     if isinstance(operation, _MERGING):
-        return Packed(first.layout, operation([matrix(x.values) for x in (first, *others)]), fill=operation(fills))
+        fill = None if isinstance(operation, layers.Multiply) else operation(fills)  # that one heeds the mask
+        return Packed(first.layout, operation([matrix(x.values) for x in (first, *others)]), fill=fill)
     fill = first.fill if isinstance(operation, layers.Dropout) else operation(fills[0])
     return first.with_table(operation(first.table, training=training), fill)
