@@ -83,7 +83,8 @@ def _made_up_log(model: Ranker) -> Impressions:
         return Ragged.from_rows(np.resize(rng.permutation(_ARTICLES), length) for length in lengths)
 
     ids, columns = np.arange(_ARTICLES).astype(str).astype(object), table(model.features.of_articles, _ARTICLES)
-    blank = Articles(ids, *np.full((4, _ARTICLES), "", object), np.full(_ARTICLES, "NaT", "datetime64[us]"))
+    empty = np.full(_ARTICLES, "", object)
+    blank = Articles(ids, empty, empty, empty, empty, np.full(_ARTICLES, "NaT", "datetime64[us]"))
     own = {field: np.array(columns.pop(name), object) for name, field in FIELDS.items() if name in columns}
     articles = replace(blank, **own, attributes=Attributes.of(columns))
     histories, candidates = lists(0, 0, 1, 7, most, most + 3), lists(3, _ARTICLES, 1, 9, _ARTICLES, 5)

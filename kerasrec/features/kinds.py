@@ -178,7 +178,7 @@ class Number(Feature):
 
     def encode(self, table: Table) -> Encoded:
         values = (columns.numbers(table(self.column)) - (self.mean or 0)) / self.deviation
-        return {self.name: np.where(np.isfinite(values), values, 0).astype(np.float32)[:, None]}
+        return {self.name: np.where(np.isfinite(values), values, 0).clip(-1e6, 1e6).astype(np.float32)[:, None]}
 
 
 @dataclass(frozen=True)

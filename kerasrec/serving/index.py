@@ -59,7 +59,7 @@ class ArticleIndex:
             for wanted in ("own", "model")
         )
         self.vectors, self.sections, self._lengths = arrays["news"], own["sections"], own["lengths"]
-        self.articles = Articles(**{name: own[name] for name in _FIELDS})
+        self.articles = Articles(*(own[name] for name in _FIELDS))  # type: ignore[arg-type]
         self.catalogue = Catalogue(len(self), arrays)
         return rows
 

@@ -1,4 +1,4 @@
-"""What a recommender promises for every model, on every backend."""
+"""What a recommender promises for every kind of model, on every backend."""
 
 from dataclasses import replace
 
@@ -7,23 +7,26 @@ import pytest
 
 import kerasrec
 from kerasrec import backend
-from kerasrec.settings import MODELS
 from kerasrec.signals import counters, history, visits
+from tests.serving.own_models import OWN, enriched
 from tests.support import awkward, scrambled, tiny
 
 
-@pytest.fixture(scope="module", params=MODELS)
+@pytest.fixture(scope="module", params=["lstur_ini", "cne_sue", "live_ranker", *OWN])  # one of each kind
 def recommender(request):
-    abstracts = {"abstract_length": 12} if request.param in ("cne_sue", "naml") else {}
-    model = tiny(request.param, history_length=10, title_length=8, **abstracts)  # torch runs each step in Python
-    return kerasrec.Recommender(scrambled(model), awkward().articles, shortlist=32)
+    name, lengths = request.param, {"history_length": 10, "title_length": 8}  # torch runs each step in Python
+    lengths |= {"abstract_length": 12} if name == "cne_sue" else {}
+    model = OWN[name]() if name in OWN else scrambled(tiny(name, **lengths))
+    return kerasrec.Recommender(model, enriched(awkward()).articles, shortlist=32)
 
 
-def requests(log):
+def requests(log, context=()):
     """Each impression as `rank` takes it."""
-    ids = log.articles.ids
+    ids, times = log.articles.ids, replace(log.histories, values=log.history_times)
     for i, time in enumerate(log.times):
-        reader = {"history": ids[log.histories[i]], "user": log.user_ids[log.users[i]]}
+        history = [{"id": name, "time": at} for name, at in zip(ids[log.histories[i]], times[i], strict=True)]
+        known = {name: value for name in context if (value := log.attributes[name][i].as_py()) is not None}
+        reader = {"history": history, "user": log.user_ids[log.users[i]], "context": known}
         yield {**reader, "candidates": ids[log.candidates[i]], "time": time}
 
 
@@ -33,10 +36,10 @@ def scores(recommender, request):
 
 
 def test_rank_gives_the_scores_that_evaluation_uses(recommender):
-    log = awkward()
+    log, context = enriched(awkward()), ["device", "width"] * ("request_device" in recommender.model.features)
     log = replace(log, times=log.times + np.arange(len(log)) * np.timedelta64(7, "m"))  # around the feedback delay
     served = []
-    for request, labels in zip(requests(log), map(log.labels.__getitem__, range(len(log))), strict=True):
+    for request, labels in zip(requests(log, context), map(log.labels.__getitem__, range(len(log))), strict=True):
         served += scores(recommender, request)
         shown = request.pop("candidates")
         recommender.observe([{**request, "shown": shown, "clicked": shown[labels]}])
@@ -104,7 +107,7 @@ def test_no_request_compiles(recommender, monkeypatch):
 
 def test_a_site_that_reports_no_clicks_is_ranked_from_views_alone(monkeypatch):
     monkeypatch.setattr("kerasrec.serving.activity.SILENCE", 3)
-    model, request = scrambled(tiny("live_ranker")), list(requests(awkward()))[4]
+    model, request = scrambled(tiny("live_ranker")), list(requests(enriched(awkward())))[4]
     default, blind = (kerasrec.Recommender(model, awkward().articles, clicks=clicks) for clicks in (True, False))
     view = {"shown": ["N1", "N2"], "time": request["time"]}
     for events, alike in ([view] * 2, False), ([view], True), ([{**view, "clicked": ["N1"]}, view], False):

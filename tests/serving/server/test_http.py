@@ -83,6 +83,8 @@ def test_malformed_and_oversized_requests_get_a_clear_4xx(serve):
         ("/articles", f'{{"articles": [{article}, {{"id": "A", "title": "x"}}]}}', 422, "other content"),
         ("/articles", '{"articles": [{"id": "A", "title": "\\ud800"}]}', 422, "title"),
         ("/articles", '{"articles": [{"id": 1, "title": "x", "published": "0001-01-01T00:00+09:00"}]}', 422, "time"),
+        ("/articles", '{"articles": [{"id": "A"}]}', 422, "reads titles"),
+        ("/recommend", '{"history": [{"id": "N1", "time": "noon"}]}', 422, "history.0.time"),
         ("/events", '{"events": [{"user": "U1"}]}', 422, "shown, clicked or both"),
         ("/articles", " " * (MOST_BYTES + 1), 413, "in parts"),
         ("/articles", iter([b" " * MOST_BYTES, b"{}"]), 413, "in parts"),

@@ -125,9 +125,10 @@ def test_a_forgotten_reader_is_a_stranger(request, name):
     recommender, train = Recommender(request.getfixturevalue(name), ARTICLES), newsroom().train
     user, asked = train.user_ids[train.users[train.times.argmax()]], {"time": train.times.max() + 60_000_000}
     anonymous = recommender.rank(UNREAD, READ, **asked)
-    assert recommender.rank(UNREAD, READ, user=user, **asked) != anonymous
+    known = recommender.rank(UNREAD, READ, user=user, **asked)
     recommender.forget(user)
-    assert recommender.rank(UNREAD, READ, user=user, **asked) == anonymous
+    assert recommender.rank(UNREAD, READ, user=user, **asked) == anonymous != known
+    assert Recommender(recommender.model, ARTICLES).rank(UNREAD, READ, user=user, **asked) == known
 
 
 def test_live_ranker_counts_late_events_and_later_clicks(live_model):

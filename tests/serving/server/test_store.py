@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -7,9 +8,10 @@ import numpy as np
 import pytest
 
 from kerasrec import KerasrecError
+from kerasrec.serving.logs import as_articles
 from kerasrec.serving.messages import Event
 from kerasrec.serving.store import Store, forget_reader
-from tests.support import article_rows, clean, make_articles, newsroom
+from tests.support import ROOT, article_rows, clean, make_articles, newsroom
 
 
 @pytest.fixture
@@ -29,10 +31,27 @@ def test_articles_come_back_as_they_went_in(store):
 
 
 def test_events_come_back_in_time_order(store):
-    events = [Event(["N1"], "U1", ["N2", "N3"], ["N3"], f"2024-03-{day}T09:00+01:00") for day in (11, 12, 13)]
+    history, times = ["N1", {"id": "N4", "time": "2024-03-01"}], [f"2024-03-{day}T09:00+01:00" for day in (11, 12, 13)]
+    events = [Event(history, "U1", ["N2", "N3"], ["N3"], time, context={"device": "mobile"}) for time in times]
     store.add_events(events[::-1])
     assert list(store.events(size=2)) == [events[:2], events[2:]]
     assert list(store.events(np.datetime64("2024-03-12T08:00"))) == [events[1:]]
+
+
+def test_a_store_of_version_1_opens_whole_and_takes_further_fields(tmp_path):
+    path = shutil.copy(ROOT / "tests/artifacts/store_1/store.sqlite", tmp_path)  # written by kerasrec 0.2.0
+    with closing(Store(path)) as store:
+        store.add_articles(as_articles([{"id": "C", "tags": ["a, b"]}]))
+    with closing(Store(path)) as store:
+        articles, (events,) = store.articles(), store.events()
+    old = [("007", "Café reopens", "After the storm.", "news", "local"), ("B", "Late goal", "", "", "")]
+    assert article_rows(articles)[:2] == old
+    assert articles.published.astype("datetime64[m]").astype(str).tolist() == ["2024-03-13T09:05", "NaT", "NaT"]
+    assert articles.column("tags").to_pylist() == [None, None, ["a, b"]]
+    assert events == [
+        Event(["N1"], "U1", ["007", "B"], ["B"], "2024-03-13T10:00"),
+        Event(clicked=["007"], time="2024-03-13T11:00"),
+    ]
 
 
 def test_forgetting_leaves_no_byte_of_the_reader_while_a_server_has_the_file_open(store):
