@@ -62,7 +62,7 @@ class Ranker(keras.Model):
         recipe: dict[str, Any],
         name: str = "ranker",
     ) -> None:
-        super().__init__(name=name, dtype=news_encoder.dtype_policy, autocast=False)
+        super().__init__(name=name, dtype=news_encoder.layers[-1].dtype_policy, autocast=False)
         self.news_encoder, self.user_encoder, self.scorer = news_encoder, user_encoder, scorer
         self._recipe = MappingProxyType(dict(recipe))  # Keras would wrap a dict, to look for weights in it
         self.features, self.negatives_drawn = Features(), False
@@ -162,8 +162,8 @@ class Ranker(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        if (version := config["format_version"]) != FORMAT_VERSION:
-            require_known_format(version)
+        require_known_format(version := config["format_version"])
+        if version in MIGRATIONS:
             return MIGRATIONS[version](config)
         stages = [keras.saving.deserialize_keras_object(config[name]) for name in Stages.NAMES]
         model = cls(*stages, recipe=config["recipe"], name=config["name"])  # type: ignore[misc]
@@ -202,7 +202,6 @@ class Ranker(keras.Model):
 
 
 def require_known_format(version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise KerasrecError(
-            f"The file has format version {version}, but this kerasrec reads up to {FORMAT_VERSION}. Upgrade kerasrec."
-        )
+    if version not in (FORMAT_VERSION, *MIGRATIONS):
+        remedy = "Upgrade kerasrec." if version > FORMAT_VERSION else "Open it with `kerasrec.load`."
+        raise KerasrecError(f"The file has format version {version}, and this kerasrec's is {FORMAT_VERSION}. {remedy}")
