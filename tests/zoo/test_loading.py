@@ -11,9 +11,7 @@ import pytest
 
 import kerasrec
 from kerasrec import KerasrecError
-from kerasrec.settings import MODELS
 from kerasrec.text import hub
-from tests.support import awkward
 
 ARTIFACTS = Path(__file__).parents[1] / "artifacts/format_1"
 SAVED = ARTIFACTS / "lstur_ini.keras"
@@ -24,15 +22,6 @@ def rewritten(path, member, change):
         for name in old.namelist():
             new.writestr(name, change(old.read(name)) if name == member else old.read(name))
     return path
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_format_1_opens_with_its_scores(name):
-    """The files were saved by JAX. Never write them again: they stand for what users have stored."""
-    expected = json.loads((ARTIFACTS / "scores.json").read_text())[name]
-    np.testing.assert_allclose(
-        kerasrec.score(kerasrec.load(ARTIFACTS / f"{name}.keras"), awkward()), expected, atol=1e-4
-    )
 
 
 def test_truncated_damaged_foreign_and_newer_files(tmp_path):

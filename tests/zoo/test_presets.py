@@ -8,7 +8,6 @@ from kerasrec import KerasrecError, presets, zoo
 from kerasrec.cli import train
 from kerasrec.cli.flags import Flags
 from kerasrec.cli.main import main
-from kerasrec.settings import Settings
 from tests.support import clean, make_articles, make_log
 
 RECIPES = Path(__file__).parents[2] / "zoo"
@@ -49,11 +48,12 @@ def test_a_changed_or_unknown_preset_is_refused(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("recipe", sorted(RECIPES.rglob("*.flags")), ids=lambda path: str(path.relative_to(RECIPES)))
-def test_a_recipes_settings_build_its_model(recipe):
-    flags = Flags(train.OPTIONS)
-    flags.parse([f"--flagfile={recipe}"])
+def test_a_recipes_options_build_its_model(recipe):
     name = str(recipe.relative_to(RECIPES).parts[-1 if recipe.parent.name == "papers" else 0]).split(".")[0]
-    assert flags.given(Settings).items() <= getattr(zoo, name)(clean(), **flags.given(Settings)).recipe.items()
+    architecture = getattr(zoo, name)
+    flags = Flags([*train.OPTIONS, options := architecture.option_class({})])
+    flags.parse([f"--flagfile={recipe}"])
+    assert flags.given(options).items() <= architecture(clean(), **flags.given(options)).recipe.items()
 
 
 def test_a_preset_does_not_read_another_language_silently(caplog):

@@ -1,7 +1,7 @@
 """Translates the graphs of format 1 into the three stages, call by call.
 
-Their tensors began with an axis of packs, and sequences lay end to end in lanes. Now each article or history is a row:
-a table of words or news, and any tensor in lanes, becomes `(batch, steps, width)`, and the others lose their first axis.
+Their tensors begin with an axis of packs, and sequences lie end to end in lanes. In a stage each article or history is
+a row: a table of words or news, and any tensor in lanes, becomes `(batch, steps, width)`. The others lose an axis.
 """
 
 from functools import cache
@@ -33,13 +33,14 @@ class Translation:
     """The stored graphs of one model, and the stages that they become."""
 
     def __init__(self, config: Config) -> None:
-        self.recipe, shared = config["recipe"], {}  # type: ignore[var-annotated]
-        self.news_encoder, self.scorer = (StoredLayer(config[x], shared, True) for x in ("news_encoder", "scorer"))
+        self.recipe = config["recipe"]
+        self.news_encoder, self.scorer = (StoredLayer(config[x], True) for x in ("news_encoder", "scorer"))
         self.live, self.user_rows = "signals" in self.scorer.parts, 0
         stored = [part.entry["config"] for part in self.news_encoder.parts.values() if part.kind != "InputLayer"]
         self.dtype = next((each["dtype"] for each in stored if "dtype" in each), None)
         self.categories = next((each["input_dim"] for each in stored if each.get("name") == "category_vectors"), None)
-        self.user, self.user_outputs = _Stage(self, "history"), {}  # type: ignore[var-annotated]
+        self.user = _Stage(self, "history")
+        self.user_outputs: dict[str, Tensor] = {}
 
     def stages(self) -> list[keras.Model]:
         news, scorer = _Stage(self, ""), _Stage(self, "candidates")
@@ -143,7 +144,7 @@ class _Stage:
         last_axis = stored.kind == "GetItem" and isinstance(key, list | tuple) and key[0] is ...
         if last_axis and arguments[0].layer.name == "history_heads":  # that layer now cuts its own output
             return self.value(arguments[0])
-        if stored.kind == "Embedding" and arguments[0].layer.name == "users":
+        if stored.kind == "Embedding" and arguments and arguments[0].layer.name == "users":
             self.whole.user_rows = layer.input_dim
         in_packs = {x for x in keras.tree.flatten(given) if getattr(x, "rank", 0) > _rank(self.value(x))}
         if changes or last_axis or is_stepwise(layer) or stored.kind in _OF_ANY_RANK:
@@ -183,6 +184,8 @@ class _Stage:
         return result
 
     def _ClusterAttention(self, stored: StoredLayer, history: Any, within: Any, across: Any, *_: Any, **__: Any) -> Any:
+        if any(probe.layer.kind != "Probe" or probe.arguments[0][0].layer.name != "news" for probe in (within, across)):
+            raise _Untranslatable("the table of all its news")
         rows, config = self.whole.user.value(history), stored.entry["config"]
         mapping = keras.layers.Dense(
             rows.shape[-1], name="cluster_map", **{x: config[x] for x in ("dtype", "trainable")}
@@ -222,7 +225,7 @@ class _Stage:
         return stored.made(ListLogSoftmax)(self.value(logits), self.mask("candidates"))
 
     def _Probe(self, stored: StoredLayer, *_: Any) -> Tensor:
-        raise _Untranslatable("outside CNE-SUE's attention")
+        raise _Untranslatable("a query for each of its rows")
 
 
 class _Untranslatable(Exception):

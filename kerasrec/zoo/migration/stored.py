@@ -21,29 +21,25 @@ class StoredLayer:
         weights: The new model's weights that stand for its own, in their order.
     """
 
-    def __init__(self, entry: Config, shared: dict[int, Any], is_graph: bool = False) -> None:
+    def __init__(self, entry: Config, is_graph: bool = False) -> None:
         self.entry, self.kind, self.name = entry, entry["class_name"], entry["config"].get("name", "")
-        self.is_ours = str(entry.get("registered_name")).startswith("kerasrec>") and self.kind not in _UNCHANGED
+        self.is_ours = entry["module"].startswith("kerasrec.layers.") and self.kind not in _UNCHANGED
         self.parts = {
-            part["name"]: StoredLayer(part, shared, part["name"] == "user_encoder" and self.name == "scorer")
+            part["name"]: StoredLayer(part, part["name"] == "user_encoder" and self.name == "scorer")
             for part in (entry["config"]["layers"] if is_graph else ())
         }
-        self.first: StoredLayer = shared.setdefault(entry.get("shared_object_id") or id(entry), self)
         self.layer: Any = None
         self.weights: list[keras.Variable] = []
 
     def made(self, kind: type | None = None, **changes: Any) -> Any:
         """Its new layer, of the same class or else of `kind`, made once however often it is called."""
-        if self.first.layer is None:
+        if self.layer is None:
             config = self.entry["config"] | changes
-            automatic = self.name.replace("_", "").rstrip("0123456789") == self.kind.lower()
+            automatic = config.get("name", "").replace("_", "").rstrip("0123456789") == self.kind.lower()
             if self.name in _INPUTS_NOW or (automatic and self.entry["module"].startswith("keras.")):
-                config.pop("name")  # something that the translation adds may have it
+                config["name"] += "_stored"  # an input or an operator that the translation adds may have its name
             entry = {key: self.entry.get(key) for key in ("module", "class_name", "registered_name")}
-            self.first.layer = (
-                kind(**config) if kind else keras.saving.deserialize_keras_object({**entry, "config": config})
-            )
-        self.layer = self.first.layer
+            self.layer = kind(**config) if kind else keras.saving.deserialize_keras_object(entry | {"config": config})
         return self.layer
 
     @property
