@@ -6,11 +6,24 @@ from typing import Any
 
 from kerasrec.errors import KerasrecError
 
-MODELS = (
-    *("lstur_ini", "lstur_con", "cne_sue", "nrms", "naml", "npa", "tanr", "fastformer", "mins"),
-    *("miner", "caum", "dkn", "pp_rec", "live_ranker"),
-)
-"""The zoo. Each name is a builder in `kerasrec.zoo`."""
+PAPERS = {
+    "lstur_ini": ("An et al., ACL 2019", "A GRU over the history, started from a vector per reader"),
+    "lstur_con": ("An et al., ACL 2019", "That GRU beside the vector per reader"),
+    "cne_sue": ("Mao et al., Findings of EMNLP 2021", "Title and abstract read together; a GCN over the history"),
+    "nrms": ("Wu et al., EMNLP 2019", "Self-attention over words and over clicks"),
+    "naml": ("Wu et al., IJCAI 2019", "Attention over title, abstract and categories"),
+    "npa": ("Wu et al., KDD 2019", "The reader's id as the query over words and clicks"),
+    "tanr": ("Wu et al., ACL 2019", "An auxiliary loss on the category"),
+    "dkn": ("Wang et al., WWW 2018", "Entities aligned with words"),
+    "fastformer": ("Wu et al., 2021", "Self-attention in linear time"),
+    "mins": ("Wang et al., ICASSP 2022", "Several GRU channels"),
+    "miner": ("Li et al., Findings of ACL 2022", "Many interests, mixed for each candidate"),
+    "caum": ("Qi et al., SIGIR 2022", "A user vector for each candidate"),
+    "pp_rec": ("Qi et al., ACL 2021", "Interest beside click rate and recency"),
+    "live_ranker": ("", "Live signals over small text encoders"),
+}
+"""The zoo's models, each with its paper and its idea. Each name is an `Architecture` in `kerasrec.zoo`."""
+MODELS = tuple(PAPERS)
 
 
 def option(default: Any, description: str, least: float | None = None, most: float = math.inf) -> Any:

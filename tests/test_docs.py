@@ -17,7 +17,7 @@ from tests.support import ROOT, blocks, newsroom, tiny
 PAGES = [
     page.relative_to(ROOT).as_posix()
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if blocks(page, "python") and page.name not in ("export.md", "research.md")  # these run with their commands
+    if blocks(page, "python") and page.name not in ("export.md", "your-model.md")  # these run with their commands
 ]
 MODULES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")

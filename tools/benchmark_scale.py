@@ -34,7 +34,7 @@ def train(folder: Path, name: str, readers: int | None, validate: bool, path: Pa
     if validate:
         kerasrec.evaluate(model, validation)
     model.save(path)
-    known = f", {len(model.lexicon.tables['user']):,} readers" if "user" in model.lexicon.tables else ""
+    known = f", {model.features['user'].rows - 1:,} readers" if "user" in model.features else ""
     row(f"A step of `{name}`{known}", f"{1e3 * step:,.0f} ms", peak())
 
 

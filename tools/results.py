@@ -17,9 +17,10 @@ from kerasrec.settings import MODELS
 
 TRAIN, TREES = ("-m", "kerasrec", "train"), (str(Path(__file__).with_name("trees.py")),)
 SHORT = (*TRAIN, "--model=naml", "--backbone=auto", "--history_length=10", "--epochs=1", "--validation_share=0")
+SEEDED = ("lstur_ini", "lstur_con", "cne_sue", "nrms", "naml", "live_ranker")
 EXPERIMENTS: dict[str, tuple[int, tuple[str, ...]]] = {
     "trees": (3, TREES),
-    **{name: (3, (*TRAIN, f"--model={name}")) for name in MODELS},
+    **{name: (3 if name in SEEDED else 1, (*TRAIN, f"--model={name}")) for name in MODELS},
     **{f"{name}_cold": (1, (*TRAIN, f"--model={name}", "--text_model=none", "--epochs=2")) for name in MODELS[:3]},
     "backbone": (1, (*TRAIN, "--model=naml", "--backbone=auto")),
     "short_frozen": (1, SHORT),

@@ -1,8 +1,10 @@
 """Joins a news encoder, a user encoder and a scorer into a compiled ranker."""
 
 import inspect
+import random
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
@@ -60,8 +62,13 @@ class Architecture:
         """A user encoder whose outputs need a certain scorer names it in its attribute `scorer`."""
         object.__setattr__(self, "scorer", self.scorer or getattr(self.user_encoder, "scorer", None))
 
-    def __call__(self, train: Impressions | None = None, *, weights: Any = None, **options: Any) -> Ranker:
-        """A new model with tables for `train`, or else `weights`: a preset's tag such as `mind_sample`, or a file."""
+    def __call__(
+        self, train: Impressions | None = None, *, weights: Any = None, seed: int | None = None, **options: Any
+    ) -> Ranker:
+        """A new model with tables for `train`, or else `weights`: a preset's tag such as `mind_sample`, or a file.
+
+        `seed` decides the starting weights, and leaves the process's own random state as it is.
+        """
         if weights is not None:
             if train is not None or options:
                 raise KerasrecError("Weights come with their tables and options. `kerasrec.grow` adapts them to a log.")
@@ -82,7 +89,7 @@ class Architecture:
         given = plain(group := self.option_class(options), options)
         if given.get("backbone"):
             given["backbone"] = pretrained.choose(given["backbone"], train.articles.titles[train.mentioned_articles()])
-        with warnings.catch_warnings():  # `stage` gives the mask back
+        with _seeded(seed), warnings.catch_warnings():  # `stage` gives the mask back
             warnings.filterwarnings("ignore", "Layer .* Conv1D.* was passed an input with a mask")
             model = self._build(train, Recorded(group(**given)))
         if schedule:
@@ -238,6 +245,16 @@ def transformer(article: Article, options: Any) -> Tensor:
     _, (ids,) = article.tokens(text_model.tokenizer, options, "title")
     encoder = SentenceEncoder(text_model.backbone, text_model.pooling, text_model.head, name="transformer")
     return encoder(ids, article.input("title_mask", ids.shape[1], dtype="bool"))
+
+
+@contextmanager
+def _seeded(seed: int | None) -> Iterator[None]:
+    """Keras draws the seed of each initializer and of each dropout from Python's generator."""
+    with ExitStack() as stack:
+        if seed is not None:
+            stack.callback(random.setstate, random.getstate())
+            random.seed(int(seed))
+        yield
 
 
 def _parts(result: Any, role: str) -> dict[str, Tensor]:

@@ -1,4 +1,4 @@
-"""The best default: small text encoders under the scorer that reads live signals, which `live=True` puts on any model."""
+"""The best default: small text encoders under the scorer of live signals, which `live=True` puts on any model."""
 
 from dataclasses import dataclass
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 
@@ -19,7 +20,7 @@ from kerasrec.data.writing import write_events, write_mind
 from kerasrec.serving.app import create_app
 from kerasrec.serving.service import Service
 from kerasrec.serving.store import Store
-from tests.support import ROOT, TINY, blocks, newsroom
+from tests.support import OWN, ROOT, TINY, blocks, newsroom
 
 
 def commands(page):
@@ -62,13 +63,13 @@ def test_the_readme(run):
 
 
 def test_a_researcher(run, command):
-    (code,) = blocks(ROOT / "docs/research.md", "python")
-    Path("recency.py").write_text(code)
+    code = ROOT / "tests/journeys/recency.py"
     printed = {words[0]: run(*words)[0] for words in commands("docs/research.md")}
     assert re.findall(r"\| (lstur.*?)(?: \(kept.*?)? +\| +(\d)", printed["compare"]) == [
         ("lstur_con", "3"),
         ("lstur_con long_term=False", "3"),
     ]
+    run("train", f"--code={code}", "--model=recency", "--data=MINDsmall", "--output=runs/recency")
     assert kerasrec.load("runs/recency").user_encoder.get_layer("user_projection")  # it was warm started
     assert len(zipfile.ZipFile("prediction.zip").read("prediction.txt").splitlines()) == 30
     for model, message in ("keras", "model in --code"), ("other", "must return"):
@@ -78,6 +79,45 @@ def test_a_researcher(run, command):
     keras.saving.get_custom_objects().pop("recency>FadingMean")
     assert "needs 'FadingMean'" in command("evaluate", "--model=runs/recency", "--data=MINDsmall")[2]
     assert "Python file" in command("train", "--code=missing.py")[2]
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_a_users_own_model(run, name):
+    code, train = (
+        blocks(ROOT / "docs/your-model.md", "python")[OWN.index(name)],
+        commands("docs/your-model.md")[OWN.index(name)],
+    )
+    assert code.count("\n") <= 40
+    Path(f"{name}.py").write_text(code)
+
+    def write(log):
+        write_events(log, "logs")
+        articles, events = (pd.read_csv(f"logs/{table}.csv") for table in ("articles", "events"))
+        vectors = np.random.default_rng(0).normal(size=(len(articles), 3)).round(2).tolist()
+        articles.assign(llm=vectors).drop(columns=["title"] * (name == "vectors")).to_csv("logs/articles.csv")
+        events.assign(device=np.where(events.impression_id % 2, "phone", "desk")).to_csv("logs/events.csv")
+
+    log = newsroom().train
+    write(log.take(slice(80)))
+    run(*train)
+    write(log.take(slice(160)))
+    run("train", f"--init=runs/{name}", "--data=logs", "--dev_share=0", "--output=runs/next")
+    first, model, data = kerasrec.load(f"runs/{name}"), kerasrec.load("runs/next"), kerasrec.load_dataset("logs")
+    assert model.seen_until > first.seen_until
+
+    asked = data.dev.take(data.dev.histories.lengths.argmax(keepdims=True))
+    ids, clicks = asked.articles.ids, asked.histories.positions()
+    history = [
+        {"id": ids[row], "time": time}
+        for row, time in zip(asked.histories[0], asked.history_times[clicks], strict=True)
+    ]
+    context = {"context": {"device": asked.attributes["device"][0].as_py()}} if name == "vectors" else {}
+    reader = {"user": asked.user_ids[asked.users[0]], "time": asked.times[0], **context}
+    ranked = kerasrec.Recommender(model, "logs/articles.csv", shortlist=16).rank(
+        ids[asked.candidates[0]], history, **reader
+    )
+    np.testing.assert_allclose([x.score for x in ranked], np.sort(kerasrec.score(model, asked))[::-1], atol=1e-4)
+    assert max(json.loads(run("export", "--model=runs/next", "--json")[0])["differences"].values()) < 1e-4
 
 
 def test_a_publisher(run):

@@ -1,4 +1,5 @@
 import json
+import random
 import zipfile
 from dataclasses import replace
 
@@ -121,3 +122,10 @@ def test_a_log_that_is_scored_in_parts_fills_its_packs(monkeypatch):
     monkeypatch.setattr(backend, "predict", lambda *arguments, run=backend.predict: calls.append(1) or run(*arguments))
     np.testing.assert_allclose(kerasrec.score(model, log), whole, atol=1e-5)
     assert len(calls) < len(log) / 64 + 10
+
+
+def test_a_seed_decides_the_weights_and_leaves_the_process_alone():
+    before = random.getstate()
+    first, again, other = (zoo.nrms(clean(), seed=seed, **TINY["nrms"]).get_weights()[1] for seed in (1, 1, 2))
+    assert (first == again).all() and (first != other).all()
+    assert random.getstate() == before
