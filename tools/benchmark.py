@@ -3,7 +3,9 @@
 
     python tools/benchmark.py --data=MIND_SAMPLE,EBNERD_SAMPLE --peer=PEER_VENV/bin/python
 
-Every measurement has a process of its own. Training goes through `model.fit(kerasrec.batches(...))` with default
+With --baseline=CHECKOUT in place of --peer, it times another checkout of kerasrec beside this one.
+
+Every measurement has a process of its own, tuned as the commands tune theirs. Training goes through `model.fit(kerasrec.batches(...))` with default
 settings, so it includes the input pipeline. Evaluation is timed on the first data set.
 """
 
@@ -11,6 +13,7 @@ import json
 import multiprocessing
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -61,6 +64,7 @@ def measure(engine: str, precision: str, name: str, folder: Path, budget: float,
     from kerasrec import zoo
     from kerasrec.training.feeding import epochs
 
+    backend.prepare()
     keras.config.set_dtype_policy(precision)
     data = kerasrec.load_dataset(folder)
     model = getattr(zoo, name)(data.train)
@@ -72,7 +76,7 @@ def measure(engine: str, precision: str, name: str, folder: Path, budget: float,
     steps: list[Any] = []
     figures["packing"] = seconds(lambda: steps.extend(plan.epoch(0))) / plan.steps
     figures["clicks_per_second"] = plan.rows / plan.steps / figures["step"]  # what an epoch repeats does not count
-    places = [array.ravel() for inputs, _, _ in steps for key, array in inputs.items() if key.endswith("_segments")]
+    places = [array.ravel() for inputs, _, _ in steps for key, array in inputs.items() if key.endswith("segments")]
     figures["padding"] = float((np.concatenate(places) < 0).mean())
     square = keras.ops.ones((2048, 2048))
     best = min(seconds(lambda: float(keras.ops.matmul(square, square)[0, 0])) for _ in range(5))
@@ -98,6 +102,14 @@ def measure_peer(python: str, folder: Path, evaluate: bool) -> dict[str, float]:
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def measure_baseline(checkout: str, *arguments: Any) -> dict[str, float]:
+    """`measure` with another checkout's package."""
+    script = "import json, sys, benchmark; print(json.dumps(benchmark.measure(*json.loads(sys.argv[1]))))"
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([checkout, str(Path(__file__).resolve().parent)])}
+    command = [sys.executable, "-P", "-c", script, json.dumps(arguments, default=str)]
+    return json.loads(subprocess.check_output(command, env=environment, text=True).splitlines()[-1])
+
+
 def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
@@ -105,8 +117,8 @@ def row(*cells: object) -> None:
 def versus(ours: dict[str, float], peer: dict[str, float]) -> list[str]:
     rate = ours["clicks_per_second"]
     calls = [call for call in ("second_evaluation", "first_evaluation") if call in ours]
-    evaluations = [f"{ours[call]:.2f} s ({peer[call] / ours[call]:.1f}×)" for call in calls] or ["", ""]
-    return [f"{rate:,.0f} ({rate / peer['clicks_per_second']:.1f}×)", *evaluations]
+    evaluations = [f"{ours[call]:.2f} s ({peer[call] / ours[call]:.3g}×)" for call in calls] or ["", ""]
+    return [f"{rate:,.0f} ({rate / peer['clicks_per_second']:.3g}×)", *evaluations]
 
 
 def main(_: Sequence[str]) -> None:
@@ -116,11 +128,16 @@ def main(_: Sequence[str]) -> None:
     row("Data", "Model", "Backend", "Training, clicks/s", "Evaluation, second call", "First call")
     row(*["---"] * 6)
     for number, folder in enumerate(map(Path, options.data)):
-        peer = measure_peer(options.peer, folder, evaluate=number == 0)
-        row(folder.name, "`recommenders` LSTUR-ini", "tensorflow", *versus(peer, peer))
+        if options.peer:
+            peer = measure_peer(options.peer, folder, evaluate=number == 0)
+            row(folder.name, "`recommenders` LSTUR-ini", "tensorflow", *versus(peer, peer))
         for name in options.models if number == 0 else options.models[:1]:
             for engine in options.backends:
-                ours = in_process(measure, engine, options.precision, name, folder, options.seconds, number == 0)
+                arguments = engine, options.precision, name, folder, options.seconds, number == 0
+                if options.baseline:
+                    peer = measure_baseline(options.baseline, *arguments)
+                    row(folder.name, f"`{name}`, baseline", engine, *versus(peer, peer))
+                ours = in_process(measure, *arguments)
                 runs.setdefault((folder.name, name), []).append(ours)
                 row(folder.name, f"`{name}`", engine, *versus(ours, peer))
 
@@ -139,7 +156,9 @@ if __name__ == "__main__":
     flags.DEFINE_list(
         "data", None, "Data sets' folders. Only the first model runs on those after the first.", required=True
     )
-    flags.DEFINE_string("peer", None, "A Python that has recommenders 1.2.1.", required=True)
+    flags.DEFINE_string("peer", None, "A Python that has recommenders 1.2.1.")
+    flags.DEFINE_string("baseline", None, "A folder with another version of kerasrec.")
+    flags.mark_flags_as_mutual_exclusive(["peer", "baseline"], required=True)
     flags.DEFINE_list("models", ["lstur_ini", "lstur_con", "cne_sue"], "The models to time.")
     flags.DEFINE_list("backends", list(backend.BACKENDS), "The backends to time.")
     flags.DEFINE_string("precision", "float32", "A Keras dtype policy.")

@@ -8,6 +8,7 @@ from kerasrec import KerasrecError, presets, zoo
 from kerasrec.cli import train
 from kerasrec.cli.flags import Flags
 from kerasrec.cli.main import main
+from kerasrec.settings import PAPERS
 from tests.support import clean, make_articles, make_log
 
 RECIPES = Path(__file__).parents[2] / "zoo"
@@ -36,6 +37,13 @@ def test_presets_are_small_and_have_cards(capsys):
             }
     assert main(["zoo"]) == 0
     assert "non-commercial research only" in capsys.readouterr().out
+
+
+def test_the_readme_lists_the_zoo_and_its_weights():
+    readme = (RECIPES.parent / "README.md").read_text(encoding="utf-8")
+    for name, (paper, idea) in PAPERS.items():
+        weights = "`mind_sample`" if f"{name}.mind_sample" in presets.index() else "none"
+        assert f"| `{name}` | {paper} | {idea} | {weights} |" in readme
 
 
 def test_a_changed_or_unknown_preset_is_refused(monkeypatch, tmp_path):
