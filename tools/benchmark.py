@@ -5,7 +5,8 @@
 
 With --baseline=CHECKOUT in place of --peer, it times another checkout of kerasrec beside this one.
 
-Every measurement has a process of its own, tuned as the commands tune theirs. Training goes through `model.fit(kerasrec.batches(...))` with default
+Every measurement has a process of its own, tuned as the commands tune theirs.
+Training goes through `model.fit(kerasrec.batches(...))` with default
 settings, so it includes the input pipeline. Evaluation is timed on the first data set.
 """
 

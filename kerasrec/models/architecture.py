@@ -9,28 +9,21 @@ from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
 import keras
-from keras import layers, ops
 
 import kerasrec
 from kerasrec import presets
-from kerasrec.backend import Tensor
 from kerasrec.data.log import Impressions
 from kerasrec.data.simulation import simulate
 from kerasrec.errors import KerasrecError
 from kerasrec.features.features import Features
-from kerasrec.layers import DotProduct, GetMask, MaskedMean, MaskedUserEmbedding, UnitLength, WithMask
-from kerasrec.layers.sentence_encoder import SentenceEncoder
-from kerasrec.models.encoding import stored
-from kerasrec.models.graph import stage
+from kerasrec.layers import MaskedUserEmbedding
+from kerasrec.models import assembly
 from kerasrec.models.growth import new_optimizer
 from kerasrec.models.inputs import Article, Declared, Reader, Request
-from kerasrec.models.live import live
 from kerasrec.models.options import Options, Recorded, joined, plain
 from kerasrec.models.ranker import Ranker
 from kerasrec.text import pretrained
 
-SCORE_SCALE = 16.0
-"""Projected news vectors have unit length. This factor on the user's side gives the scores a logit's range."""
 WARM_PROJECTION = 256
 
 
@@ -117,9 +110,9 @@ class Architecture:
 
     def _build(self, train: Impressions, options: Any) -> Ranker:
         declared = Declared(train, options)
-        news_encoder = self._news_stage(Article(declared, {}), options)
-        user_encoder, user = self._user_stage(Reader(declared, {}), options)
-        scorer = self._scoring_stage(Request(declared, {}), user, options)
+        news_encoder = assembly.news_stage(self.news_encoder, Article(declared, {}), options)
+        user_encoder = assembly.user_stage(self.user_encoder, not self.scorer, Reader(declared, {}), options)
+        scorer = assembly.scoring_stage(self.scorer, Request(declared, {}), options)
         for layer in user_encoder.layers:
             if isinstance(layer, MaskedUserEmbedding) and "user_rank" in options.used:
                 options.used["user_rank"] = layer.rank or 0
@@ -131,68 +124,6 @@ class Architecture:
         model.note_seen(train)
         model.compile(optimizer)
         return model
-
-    def _news_stage(self, article: Article, options: Any) -> keras.Model:
-        parts = _parts((transformer if options.backbone else self.news_encoder)(article, options), "news encoder")
-        if "vector" not in parts:  # similar articles, the diversity of a list and the warm start all need one
-            first = next(iter(parts.values()))
-            parts["vector"] = MaskedMean(name="news_mean")(first) if len(first.shape) == 3 else first
-        if options.projection:
-            parts["vector"] = UnitLength(name="unit_length")(_projected(parts["vector"], "news", options.projection))
-        article.declared.news = outputs = _outputs(parts, "news", "news")
-        return stage(article.tensors, outputs if len(outputs) > 1 else outputs["news"], "news_encoder")
-
-    def _user_stage(self, reader: Reader, options: Any) -> tuple[keras.Model, dict[str, Tensor]]:
-        parts = _parts(self.user_encoder(reader, options), "user encoder")
-        if not self.scorer and "vector" not in parts:
-            raise KerasrecError("The dot product needs one (batch, width) user vector. Give a scorer of your own.")
-        if options.projection:  # the model starts as the mean of the history, and learns what to add
-            mean = [MaskedMean(name="history_mean")(_vector(reader.history))] if "history" in reader.tensors else []
-            if not self.scorer:  # not quite zero, or a table that starts at zero would never get a gradient
-                start = keras.initializers.RandomNormal(stddev=1e-3) if mean else "identity"
-                mean.append(_projected(parts["vector"], "user", reader.width, kernel_initializer=start))
-            if mean:
-                total = layers.Add()(mean) if len(mean) > 1 else mean[0]
-                parts["start" if self.scorer else "vector"] = layers.Rescaling(SCORE_SCALE, name="score_scale")(total)
-        if not self.scorer and (width := parts["vector"].shape[-1]) != reader.width:
-            raise KerasrecError(f"The user vector's width is {width}, but the news vector's is {reader.width}.")
-        outputs = _outputs(parts, "user", "user_vector")
-        return stage(
-            reader.tensors, outputs.get("user_vector", outputs) if len(outputs) == 1 else outputs, "user_encoder"
-        ), outputs
-
-    def _scoring_stage(self, request: Request, outputs: dict[str, Tensor], options: Any) -> keras.Model:
-        given = {name: request.input(name, *x.shape[1:], dtype=stored(x)) for name, x in outputs.items()}
-        user = {
-            name.removeprefix("user_"): WithMask()([x, given[f"{name}_mask"]]) if f"{name}_mask" in given else x
-            for name, x in given.items()
-            if not (name == "loss" or name.endswith("_mask"))
-        }
-        candidates, extra = request.encoded("candidates", None), {}
-        if self.scorer:
-            mean = user.pop("start", None)
-            asked = [request] if len(inspect.signature(self.scorer).parameters) > 3 else []
-            result = self.scorer(user if len(user) > 1 else next(iter(user.values())), candidates, *asked, options)
-            extra = dict(result) if isinstance(result, Mapping) else {"scores": result}
-            if (scores := extra.pop("scores")).shape[2:] == (1,):
-                scores = ops.squeeze(scores, -1)
-            if len(scores.shape) != 2:
-                raise KerasrecError(f"A scorer must give (batch, candidates), not {scores.shape}.")
-            if mean is not None:
-                gate = layers.Dense(
-                    1, use_bias=False, kernel_initializer=keras.initializers.Constant(1e-3), name="score_gate"
-                )
-                own = layers.Rescaling(SCORE_SCALE, dtype="float32")(gate(ops.expand_dims(scores, -1)))
-                scores = layers.Add(dtype="float32")(
-                    [DotProduct(name="mean_dot")([mean, _vector(candidates)]), ops.squeeze(own, -1)]
-                )
-            if "offset" in extra:
-                scores = layers.Add(dtype="float32")([scores, extra.pop("offset")])
-        else:
-            scores = DotProduct(name="dot")([user["vector"], _vector(candidates)])
-        if options.live:
-            scores = live(scores, _vector(request.history), _vector(candidates), request)
-        return stage(request.tensors, {"scores": scores, **extra} if extra else scores, "scorer")
 
 
 def ranker(
@@ -239,14 +170,6 @@ def warm_options(architecture: Architecture | None, given: Mapping[str, Any]) ->
     return {name: value for name, value in warm.items() if name not in own} | {**given}
 
 
-def transformer(article: Article, options: Any) -> Tensor:
-    """A keras-nlp backbone's pooled states over the title, at unit length."""
-    text_model = pretrained.load(options.backbone)
-    _, (ids,) = article.tokens(text_model.tokenizer, options, "title")
-    encoder = SentenceEncoder(text_model.backbone, text_model.pooling, text_model.head, name="transformer")
-    return encoder(ids, article.input("title_mask", ids.shape[1], dtype="bool"))
-
-
 @contextmanager
 def _seeded(seed: int | None) -> Iterator[None]:
     """Keras draws the seed of each initializer and of each dropout from Python's generator."""
@@ -255,25 +178,3 @@ def _seeded(seed: int | None) -> Iterator[None]:
             stack.callback(random.setstate, random.getstate())
             random.seed(int(seed))
         yield
-
-
-def _parts(result: Any, role: str) -> dict[str, Tensor]:
-    if isinstance(result, keras.KerasTensor):
-        return {"vector" if len(result.shape) == 2 else "states": result}
-    if not isinstance(result, Mapping) or not all(isinstance(x, keras.KerasTensor) for x in result.values()):
-        raise KerasrecError(f"A {role} must return a Keras tensor or a dict of them, not {type(result).__name__}.")
-    return dict(result)
-
-
-def _outputs(parts: dict[str, Tensor], prefix: str, main: str) -> dict[str, Tensor]:
-    """The parts under names that no feature has, each sequence with its mask beside it."""
-    outputs = {{"vector": main, "loss": "loss"}.get(key, f"{prefix}_{key}"): x for key, x in parts.items()}
-    return outputs | {f"{name}_mask": GetMask()(x) for name, x in outputs.items() if len(x.shape) > 2}
-
-
-def _projected(vector: Tensor, side: str, width: int, **arguments: Any) -> Tensor:
-    return layers.Dense(width, name=f"{side}_projection", **arguments)(vector)
-
-
-def _vector(encoded: Any) -> Tensor:
-    return encoded["vector"] if isinstance(encoded, dict) else encoded

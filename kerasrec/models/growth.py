@@ -78,7 +78,7 @@ def forget(model: Ranker, user_id: str) -> bool:
             values = np.array(keras.ops.convert_to_numpy(table))
             values[row] = _unknown(layer, values)
             table.assign(values)
-        model.features = Features({**model.features, USER: users.without(user_id)}.values())  # type: ignore[union-attr]
+        model.features = Features({**model.features, USER: users.without(user_id)}.values())
         if model.compiled and model.optimizer.built:
             model.compile(new_optimizer(model), model.loss)
     visited = model.signals is not None and model.signals.forget(user_id)

@@ -31,6 +31,7 @@ class Declared(TrainingLog):
         super().__init__(log, options)
         self.features: dict[str, Any] = {}
         self.news: dict[str, Tensor] = {}
+        self.user: dict[str, Tensor] = {}
         self.signals: SignalState | None = None
 
     def declare(self, feature: Feature) -> Any:

@@ -45,7 +45,7 @@ class Packed(Sequences):
         self.mask, self._segments, self._count = layout.mask, layout.segments, ops.shape(layout.spans)[0]
 
     @cached_property
-    def values(self) -> Tensor:  # type: ignore[override]
+    def values(self) -> Tensor:
         if self.items is not None:
             return backend.take(self.table, self.items)
         return ops.reshape(self.table, (*ops.shape(self._segments), self.table.shape[-1]))
