@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -46,8 +46,7 @@ class Options:
 
 def take(articles: Articles, rows: np.ndarray) -> Articles:
     """Those rows, numbered from 0."""
-    taken = Articles(*(getattr(articles, field.name)[rows] for field in fields(Articles)))
-    return replace(taken, ids=np.arange(len(rows)).astype(str).astype(object))
+    return replace(articles.take(rows), ids=np.arange(len(rows)).astype(str).astype(object))
 
 
 def timed(call: Callable[[Any], Any], arguments: Iterable[Any]) -> list[float]:
@@ -63,14 +62,14 @@ def summary(times: list[float]) -> dict[str, float]:
     return {"median_ms": round(float(np.median(times)), 2), "p99_ms": round(float(np.percentile(times, 99)), 2)}
 
 
-def in_python(recommender: Any, log: Impressions, requests: list[Request]) -> dict[str, Any]:
+def in_python(recommender: Any, catalogue: Articles, log: Impressions, requests: list[Request]) -> dict[str, Any]:
     histories = [request["history"] for request in requests]
 
     def from_text(request: Request) -> None:
-        articles = take(recommender.articles, np.array(request["history"] + request["candidates"], int))
+        articles = take(catalogue, np.array(request["history"] + request["candidates"], int))
         history, candidates = (Ragged.from_rows([rows]) for rows in np.split(np.arange(len(articles)), [HISTORY]))
         one = replace(log.take(slice(1)), articles=articles, histories=history, candidates=candidates, clicked=None)
-        kerasrec.score(recommender.model, one)
+        kerasrec.score(recommender.model, replace(one, history_times=one.times.repeat(HISTORY)))
 
     timed(from_text, requests[:5])  # compiles their shapes
     (batch,) = timed(recommender.recommend_batch, [[{"history": history} for history in histories]])
@@ -175,7 +174,7 @@ def main() -> None:
         rng = np.random.default_rng(0)
         draws = (rng.choice(articles.ids, HISTORY + CANDIDATES, False).tolist() for _ in range(options.requests))
         requests = [{"history": ids[:HISTORY], "candidates": ids[HISTORY:]} for ids in draws]
-        results |= {"python": in_python(recommender, log, requests), "http": over_http(recommender, requests)}
+        results |= {"python": in_python(recommender, articles, log, requests), "http": over_http(recommender, requests)}
     print(as_json(results))
 
 

@@ -80,7 +80,7 @@ class Ranking:
             return self._scored(self._log([query], rows, now), signals)
 
         read = self.stages.of_articles(self.stages.scorer)
-        history = self.index.known(query.ids)[::-1][: self.stages.history_length]
+        history = self.index.known(query.ids)[-self.model.options.history_length :]
         return retrieval.estimates(self.index, read, scores, history, allowed, self._shortlist)
 
     def reasons(

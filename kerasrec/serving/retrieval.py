@@ -22,17 +22,17 @@ def estimates(
     allowed: np.ndarray,
     size: int,
 ) -> np.ndarray:
-    """A score for every allowed article, from a ridge regression on the exact scores of two lists.
+    """A score for every allowed article, from a ridge regression on the exact scores of one list.
 
-    The first list is the latest clicks and an even sample. The second is what a fit to the first likes best.
+    Half of the list is the articles most like the history, and half is an even sample.
 
     Args:
         index: The articles.
         read: The names of the arrays that the scorer reads of an article.
         score: Gives the exact scores of some rows.
-        history: The rows of the reader's clicks, latest first.
+        history: The rows of the reader's clicks.
         allowed: Whether each row may be recommended.
-        size: The length of each list.
+        size: The length of the list.
     """
     pool = np.flatnonzero(allowed)
     if len(pool) <= size:
@@ -40,17 +40,14 @@ def estimates(
         values[pool] = score(pool) if len(pool) else 0
         return values
     # The nearest click is what keeps a reader's smaller interests, which no one direction covers.
-    columns = [index.vectors, index.nearest(history)[:, None]]
+    nearest = index.nearest(history)
+    columns = [index.vectors, nearest[:, None]]
     columns += [x for name, x in index.catalogue.arrays.items() if name in read and name != "news" and x.ndim < 3]
-    clicks = history[: size // 4]
-    rows = np.r_[clicks, pool[np.linspace(0, len(pool) - 1, size - len(clicks)).astype(int)]]
-    scores = score(rows)
-    # A listwise model may shift all the scores of a list, so a few articles are in both lists to tell by how much.
-    shared, unseen = np.argsort(-scores)[: size // 16 + 1], allowed.copy()
-    unseen[rows] = False
-    more = best(_fitted(columns, rows, scores), unseen, size - len(shared), index.sections, None)
-    again, found = np.split(score(np.r_[rows[shared], more]), [len(shared)])
-    return _fitted(columns, np.r_[rows, more], np.r_[scores, found + np.mean(scores[shared] - again)])
+    alike = pool[:0]
+    if len(history):
+        alike = best(nearest + index.likeness(history), allowed, size // 2, index.sections, None)
+    rows = np.r_[alike, pool[np.linspace(0, len(pool) - 1, size - len(alike)).astype(int)]]
+    return _fitted(columns, rows, score(rows))
 
 
 def _fitted(columns: list[np.ndarray], rows: np.ndarray, scores: np.ndarray) -> np.ndarray:

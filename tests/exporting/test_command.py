@@ -11,7 +11,8 @@ import pytest
 import kerasrec
 from kerasrec import KerasrecError, backend
 from kerasrec.cli.main import main
-from kerasrec.exporting import check, formats
+from kerasrec.exporting import check, child, formats
+from tests.serving.own_models import Faded, columns_model
 from tests.support import ROOT, blocks, make_articles, make_log, scrambled, tiny
 
 on_tensorflow = pytest.mark.skipif(backend.current() != "tensorflow", reason="a child process would not be patched")
@@ -66,6 +67,12 @@ def test_a_missing_extra_names_the_install_command(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "tf2onnx", None)
     assert main(["export", "--model=model.keras"]) == 1
     assert "needs tf2onnx. Install with: pip install tf2onnx" in capsys.readouterr().err
+
+
+def test_a_child_process_does_not_run_the_users_script_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(Faded, "__module__", "__main__")
+    with pytest.raises(KerasrecError, match="cannot import Faded from your script"):
+        child.write(columns_model(), tmp_path)
 
 
 def test_a_path_is_no_model(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 import kerasrec
 from kerasrec import backend
-from kerasrec.exporting import check, formats, graphs
+from kerasrec.exporting import bundle, check, formats, graphs
 from tests.serving.own_models import OWN, enriched
 from tests.support import awkward, scrambled, tiny
 
@@ -55,7 +55,9 @@ def test_the_released_inputs_and_outputs_stay(name):
 
 
 @pytest.mark.parametrize("name", ["cne_sue", "live_ranker", *OWN])  # LSTUR is in test_command.py
-def test_both_formats_give_the_keras_scores(name, tmp_path):
+def test_both_formats_give_the_keras_scores(name, tmp_path, monkeypatch):
+    if name == "columns":  # it has a layer of its own, which a child process must import
+        monkeypatch.setattr(bundle, "_on_tensorflows_cpu", lambda: False)
     model = OWN[name]() if name in OWN else scrambled(tiny(name))
     manifest = kerasrec.export(model, tmp_path)
     assert manifest == json.loads((tmp_path / "export.json").read_text())

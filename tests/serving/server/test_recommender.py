@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import kerasrec
-from kerasrec import KerasrecError, Recommender
+from kerasrec import KerasrecError, Recommender, backend
 from kerasrec.serving import retrieval, scorer
-from tests.support import article_rows, clean, make_articles, make_log, newsroom
+from tests.serving.own_models import columns_model, enriched
+from tests.support import article_rows, clean, make_articles, make_log, newsroom, scrambled, tiny
 
 ARTICLES = newsroom().articles
 READ = list(ARTICLES.ids[:5])
@@ -158,6 +159,22 @@ def test_live_ranker_finds_what_is_in_the_news_with_a_short_shortlist(live_model
     assert gain("2030-01-01") == pytest.approx(retrieval.TREND_WEIGHT * np.log(501), abs=1e-3)
     assert last.id in ids(small.recommend(**{**asked, "k": 3}))
     assert small.shortlist_recall([{"history": READ}], 3) < 1
+
+
+@pytest.mark.parametrize("build", [lambda: scrambled(tiny("cne_sue", newsroom().train)), columns_model])
+def test_a_scorer_that_is_no_dot_product_finds_its_best_articles_in_a_catalogue_of_many_shortlists(build):
+    recommender = Recommender(build(), enriched(newsroom().train).articles, shortlist=32)
+    readers = [{"history": ARTICLES.ids[start : start + 1 + start // 9]} for start in range(0, 100, 10)]
+    assert recommender.shortlist_recall(readers, time="2030-01-01") >= 0.95
+    assert len(recommender.recommend(k=40)) == 40
+    assert set(ids(recommender.recommend(READ, block=UNREAD[3:]))) == set(UNREAD[:3])
+    assert recommender.recommend(ARTICLES.ids) == []
+
+
+def test_a_recommender_leaves_the_settings_of_the_process_alone(model):
+    backend.prepare.cache_clear()
+    Recommender(model, ARTICLES).recommend(READ)
+    assert backend.prepare.cache_info().misses == 0
 
 
 def test_bad_input_is_refused_and_changes_nothing(model, live_model):
