@@ -24,10 +24,11 @@ class HierarchicalClusterGCN(keras.layers.Layer):
         depth: The number of rounds.
         dropout: The dropout rate on what a round adds.
         input_dim: A bound on the clusters' ids, if one is known. One below the number of steps saves work.
+        use_bias: Add a bias inside each round's ReLU.
 
     Call arguments:
         inputs: `[articles, clusters]`, of shapes `(batch, steps, width)` and `(batch, steps)`. Steps with equal
-            integers, such as category ids, form a cluster.
+            integers, such as category ids, form a cluster. A third input gives, at each step, what its proxy starts as.
 
     >>> history, categories = keras.Input((50, 16)), keras.Input((50,), dtype="int32")
     >>> HierarchicalClusterGCN(depth=2)([history, categories]).shape
@@ -37,18 +38,23 @@ class HierarchicalClusterGCN(keras.layers.Layer):
     Encoding", Findings of EMNLP 2021.
     """
 
-    def __init__(self, depth: int = 3, dropout: float = 0.0, input_dim: int | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, depth: int = 3, dropout: float = 0.0, input_dim: int | None = None, use_bias: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         if depth < 1:
             raise ValueError(f"`depth` must be at least 1, but is {depth}.")
-        self.depth, self.input_dim = depth, input_dim
+        self.depth, self.input_dim, self.use_bias = depth, input_dim, use_bias
         self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
 
     def build(self, inputs_shape: Sequence[Shape]) -> None:
-        articles, clusters = inputs_shape if len(inputs_shape) == 2 else ((), ())
+        articles, clusters = (
+            inputs_shape[:2] if len(inputs_shape) > 1 and isinstance(inputs_shape[0], list | tuple) else ((), ())
+        )
         if (len(articles), len(clusters)) != (3, 2):
             raise ValueError(f"Expected [(batch, steps, width), (batch, steps)], but got {inputs_shape}.")
         self.kernels = [self.add_weight((articles[-1],) * 2, name=f"kernel_{i}") for i in range(self.depth)]
+        self.bias = self.add_weight((self.depth, articles[-1]), "zeros", name="bias") if self.use_bias else None
 
     def call(self, inputs: Sequence[Tensor], mask: Any = None, training: bool = False) -> Tensor:
         real = real_steps(inputs[0], mask)
@@ -59,19 +65,20 @@ class HierarchicalClusterGCN(keras.layers.Layer):
         article_scale = ops.rsqrt(sizes + 1)  # D^-½ of a cluster's articles, and of its proxy
         proxy_scale = present * ops.rsqrt(ops.maximum(sizes + ops.sum(present, axis=1, keepdims=True), 1))
         totals = ops.matmul(inside, articles)
-        added = proxies = 0
+        added, proxies = 0, ops.matmul(inside, inputs[2]) / ops.maximum(sizes, 1) if inputs[2:] else 0
         for round_, kernel in enumerate(self.kernels, 1):
             from_articles = (totals + sizes * added) * article_scale
-            if round_ == 1:  # the proxies are zero, so one product serves both kinds of node
+            if round_ == 1 and not inputs[2:]:  # the proxies are zero, so one product serves both kinds of node
                 to_articles = to_proxy = linear(from_articles, kernel)
             else:
                 from_proxy = proxies * proxy_scale
                 to_articles = linear(from_articles + from_proxy, kernel)
                 if round_ < self.depth:
                     to_proxy = linear(from_articles + ops.sum(from_proxy, axis=1, keepdims=True), kernel)
-            added = added + self.dropout(ops.relu(to_articles * article_scale), training=training)
+            bias = 0 if self.bias is None else self.bias[round_ - 1]
+            added = added + self.dropout(ops.relu(to_articles * article_scale + bias), training=training)
             if round_ < self.depth:
-                proxies = proxies + self.dropout(ops.relu(to_proxy * proxy_scale), training=training)
+                proxies = proxies + self.dropout(ops.relu(to_proxy * proxy_scale + bias), training=training)
         return articles + ops.einsum("bkt,bkd->btd", inside, added)
 
     def compute_mask(self, inputs: Sequence[Tensor], mask: Any = None) -> Tensor | None:

@@ -17,6 +17,16 @@ class EntityOptions(kerasrec.Options):
     entity_vectors: str | None = option(None, "A file such as MIND's entity_embedding.vec to start them from.")
 
 
+@dataclass(frozen=True)
+class CategoryOptions(kerasrec.Options):
+    category: bool = option(True, "Put a vector for the category into the news vector.")
+    subcategory: bool = option(True, "Put a vector for the subcategory into the news vector.")
+
+
+def category_vectors(article: Article, options: CategoryOptions) -> list[Tensor]:
+    return [article.category(column) for column in ("category", "subcategory") if getattr(options, column)]
+
+
 def reads_entities(article: Article, options: EntityOptions) -> bool:
     if not options.entities:
         return False
