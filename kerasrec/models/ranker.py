@@ -62,7 +62,8 @@ class Ranker(keras.Model):
         recipe: dict[str, Any],
         name: str = "ranker",
     ) -> None:
-        super().__init__(name=name, dtype=news_encoder.layers[-1].dtype_policy, autocast=False)
+        narrowest = min((layer.dtype_policy for layer in news_encoder.layers), key=lambda policy: policy.compute_dtype)
+        super().__init__(name=name, dtype=narrowest, autocast=False)
         self.news_encoder, self.user_encoder, self.scorer = news_encoder, user_encoder, scorer
         self._recipe = MappingProxyType(dict(recipe))  # Keras would wrap a dict, to look for weights in it
         self.features, self.negatives_drawn = Features(), False
@@ -194,7 +195,7 @@ class Ranker(keras.Model):
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         """Keras's own skips a class with its own `compile`, and expects optimizer state where none was saved."""
-        config = dict(config)
+        config = {**config, "jit_compile": config["jit_compile"] and "auto"}  # JAX's True would stall torch
         has_state = config.pop("optimizer_has_state")
         super().compile(**keras.saving.deserialize_keras_object(config))
         if has_state:

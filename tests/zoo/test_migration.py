@@ -24,7 +24,7 @@ import tests.artifacts.own_layers  # noqa: F401
 from kerasrec import KerasrecError
 from kerasrec.models.packed import Packed
 from kerasrec.models.ranker import Ranker
-from tests.support import awkward, make_log
+from tests.support import awkward, make_log, tiny
 
 ARTIFACTS = Path(__file__).parents[1] / "artifacts/format_1"
 SCORES = json.loads((ARTIFACTS / "scores.json").read_text()) | json.loads((ARTIFACTS / "more_scores.json").read_text())
@@ -95,3 +95,7 @@ def test_the_zoos_sequences_stay_packed(name, monkeypatch):
 def test_what_cannot_be_translated_is_named():
     with pytest.raises(KerasrecError, match=r"'first' \(FirstInLane\).*history_spans"):
         stored("reads_lanes")
+
+
+def test_a_file_from_jax_compiles_as_a_new_model_does_on_this_backend():
+    assert stored("nrms").jit_compile == tiny("nrms").jit_compile

@@ -25,7 +25,7 @@ def from_format_1(config: Config) -> Ranker:
     that walk the model shows the tree of format 1, whose leaves pass their weights on to the new layers.
     """
     translation = Translation(config)
-    model = Ranker(*translation.stages(), recipe=config["recipe"] | {"live": translation.live}, name=config["name"])
+    model = Ranker(**translation.stages(), recipe=config["recipe"] | {"live": translation.live}, name=config["name"])
     model.negatives_drawn = config["negatives_drawn"]
     model.seen_until = model.trained_until = np.datetime64(time) if (time := config.get("seen_until")) else None
     news_encoder, scorer = _tree(translation.news_encoder), _tree(translation.scorer)

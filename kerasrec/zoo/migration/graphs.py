@@ -42,14 +42,14 @@ class Translation:
         self.user = _Stage(self, "history")
         self.user_outputs: dict[str, Tensor] = {}
 
-    def stages(self) -> list[keras.Model]:
+    def stages(self) -> dict[str, keras.Model]:
         news, scorer = _Stage(self, ""), _Stage(self, "candidates")
         vectors = news.value(self.news_encoder.output)
         self.width = vectors.shape[-1]
         scores = scorer.value(self.scorer.output)
         user = self.user_outputs.get("user_vector", self.user_outputs)
         parts = {"news_encoder": (news, vectors), "user_encoder": (self.user, user), "scorer": (scorer, scores)}
-        return [stage(part.inputs, outputs, name, mended=False) for name, (part, outputs) in parts.items()]
+        return {name: stage(part.inputs, outputs, name, mended=False) for name, (part, outputs) in parts.items()}
 
 
 class _Stage:
@@ -177,7 +177,7 @@ class _Stage:
         return stored.made(layers.AdditiveAttention)(ops.stack(self.value(views), axis=1))
 
     def _ProbeAttention(self, _: StoredLayer, states: Any, probes: StoredTensor, lanes: Any) -> Tensor:
-        probe, ((query,), _) = probes.layer, probes.arguments
+        probe, (query,) = probes.layer, probes.arguments[0]
         del probe.entry["config"]["width"]
         result = probe.made(layers.QueryAttention)(self.value([states, query]), mask=self.mask(_name(lanes)))
         probe.weights = probe.layer.weights
