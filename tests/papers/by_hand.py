@@ -1,4 +1,4 @@
-"""A model's weights and inputs, for equations that take one article and one candidate at a time."""
+"""Checks a model that has a scorer of its own, and may read entities, one candidate at a time."""
 
 from dataclasses import replace
 
@@ -7,8 +7,9 @@ import pyarrow as pa
 
 import kerasrec
 from kerasrec.data.attributes import Attributes
-from tests.reference import additive_attention, softmax
-from tests.support import awkward, clean, scrambled, tiny
+from tests.papers.plain import Plain
+from tests.reference import softmax
+from tests.support import awkward, clean
 
 
 def with_entities(log):
@@ -28,15 +29,12 @@ def heads_attention(queries, keys, values, heads):
     return np.hstack([softmax(q @ k.T / np.sqrt(q.shape[1])) @ v for q, k, v in parts])
 
 
-class ByHand:
+class ByHand(Plain):
     """A subclass gives `news(article)` and `score(clicks, candidate, history, shown)`. The last two are features."""
 
     def __init__(self, name, named=False, **options):
-        train, self.log = map(with_entities if named else without_entities, (clean(), awkward()))
-        self.model = scrambled(tiny(name, train, history_length=6, title_length=8, **options))
-        self.options, self.arrays = self.model.options, kerasrec.arrays(self.model, self.log)
-        stages = self.model.news_encoder, self.model.user_encoder, self.model.scorer
-        self.w = {x.name: [w.astype(float) for w in x.get_weights()] for stage in stages for x in stage.layers}
+        logs = map(with_entities if named else without_entities, (clean(), awkward()))
+        super().__init__(name, *logs, title_length=8, **options)
 
     def dense(self, name, x):
         kernel, *bias = self.w[name]
@@ -48,22 +46,12 @@ class ByHand:
     def self_attention(self, name, x):
         return heads_attention(*(x @ kernel for kernel in self.w[name]), self.options.heads)
 
-    def pooled(self, name, states):
-        return additive_attention(states, *self.w[name])
-
-    def articles(self, role, row):
-        features = {name.removeprefix(f"{role}_"): x[row] for name, x in self.arrays.items() if name.startswith(role)}
+    def encoded(self, role, row):
+        found = self.articles(role, row)
         if role == "candidates" and "signals" in self.arrays:
-            features["signals"] = self.arrays["signals"][row]
-        found = [{name: x[i] for name, x in features.items()} for i in np.flatnonzero(features["mask"])]
+            found = [article | {"signals": x} for article, x in zip(found, self.arrays["signals"][row], strict=False)]
         vectors = np.reshape([self.vector(x) for x in found], (-1, self.model.stages.news.outputs["news"].shape[1]))
         return vectors, found
-
-    def vector(self, article):
-        if not self.options.projection:
-            return self.news(article)
-        vector = self.dense("news_projection", self.news(article))
-        return vector / np.linalg.norm(vector)
 
     def offset(self, clicks, candidate, shown):
         return 0
@@ -71,8 +59,8 @@ class ByHand:
     def scores(self):
         size = 4 if self.options.projection else 1
         for row in range(len(self.log)):
-            clicks, history = self.articles("history", row)
-            for candidate, shown in zip(*self.articles("candidates", row), strict=True):
+            clicks, history = self.encoded("history", row)
+            for candidate, shown in zip(*self.encoded("candidates", row), strict=True):
                 score = self.score(size * clicks, size * candidate, history, shown)
                 if self.options.projection:
                     start = clicks.sum(axis=0) @ candidate / max(len(clicks), 1)

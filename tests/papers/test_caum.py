@@ -7,11 +7,11 @@ from tests.reference import softmax
 
 class Caum(ByHand):
     def news(self, article):
-        words = self.sequence("words", article, "title")
-        vector = self.pooled("title_attention", self.self_attention("title_heads", words))
+        words = self.words(article)
+        vector = self.pool("title", self.self_attention("title_heads", words))
         if "entities" in article:
             entities = self.sequence("entities_vectors", article, "entities")
-            vector += self.pooled("entity_attention", self.self_attention("entity_heads", entities))
+            vector += self.pool("entity", self.self_attention("entity_heads", entities))
         return vector + self.dense("topic", self.w["category_vectors"][0][article["category"]])
 
     def score(self, clicks, candidate, history, shown):

@@ -15,8 +15,8 @@ def unit(x):
 
 class Miner(ByHand):
     def news(self, article):
-        words = self.sequence("words", article, "title")
-        return self.pooled("title_attention", self.self_attention("title_heads", words))
+        words = self.words(article)
+        return self.pool("title", self.self_attention("title_heads", words))
 
     def interests(self, clicks, history, shown):
         logits = self.dense("codes", np.tanh(self.dense("code_map", clicks))).T
@@ -43,7 +43,7 @@ def test_scores_follow_the_equations(options):
 
 def test_disagreement_is_the_mean_cosine_between_interests():
     hand, row = Miner("miner"), 3  # a list with padding
-    (clicks, history), (candidates, shown) = hand.articles("history", row), hand.articles("candidates", row)
+    (clicks, history), (candidates, shown) = hand.encoded("history", row), hand.encoded("candidates", row)
     cosines = [(x := unit(hand.interests(clicks, history, article))) @ x.T for article in shown]
     given = {name: x[row : row + 1] for name, x in hand.arrays.items()}
     for role, vectors in ("history", clicks), ("candidates", candidates):

@@ -8,23 +8,23 @@ from tests.reference import sigmoid
 
 class PPRec(ByHand):
     def news(self, article):
-        words = self.sequence("words", article, "title")
+        words = self.words(article)
         if "entities" not in article:
-            return self.pooled("word_attention", self.self_attention("word_heads", words))
+            return self.pool("word", self.self_attention("word_heads", words))
         entities = self.sequence("entities_vectors", article, "entities")
         sides = [self.side("word", words, entities), self.side("entity", entities, words)]
-        return self.pooled("side_attention", np.array(sides))
+        return self.pool("side", np.array(sides))
 
     def side(self, name, own, other):
         parts = (self.dense(f"{name}_{part}", x) for part, x in (("query", own), ("key", other), ("value", other)))
         states = self.self_attention(f"{name}_heads", own) + heads_attention(*parts, self.options.heads)
-        return self.pooled(f"{name}_attention", states)
+        return self.pool(name, states)
 
     def network(self, name, x):
         return self.dense(f"{name}_output", np.tanh(self.dense(f"{name}_hidden", x))).item()
 
     def user(self, clicks):
-        interest = self.pooled("history_attention", self.self_attention("history_heads", clicks))
+        interest = self.pool("history", self.self_attention("history_heads", clicks))
         return interest, sigmoid(self.network("share", interest))
 
     def score(self, clicks, candidate, history, shown):
