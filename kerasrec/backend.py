@@ -138,6 +138,8 @@ def take(table: Tensor, rows: Tensor) -> Tensor:
 
     if current() == "jax":
         return table.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    if current() == "torch":  # Keras first tries a model on inputs that are all ones, and a table may have one row
+        rows = rows.clamp(max=table.shape[0] - 1)
     return ops.take(table, rows, axis=0)
 
 

@@ -100,3 +100,9 @@ def test_fit_moves_every_trainable_weight(model):
     model.set_weights(before)
     assert np.isfinite(history["loss"]).all()
     assert not [path for path in still if not path.endswith("key/bias")]  # a softmax ignores a BERT key's bias
+
+
+def test_a_text_that_no_article_has_does_not_stop_training():
+    log = with_articles(clean(), [(name, title, "", "", "") for name, title, *_ in article_rows(clean().articles)])
+    model = tiny("naml", log)
+    assert np.isfinite(model.fit(kerasrec.batches(model, log), verbose=0).history["loss"]).all()
