@@ -12,10 +12,7 @@ from tests.support import tiny
 class Lstur(Plain):
     def news(self, article):
         options, words = self.options, self.words(article)
-        if options.title_lstm:
-            states = lstm(words, *self.w["title_lstm"])[0]
-        else:
-            states = convolve(words, *self.w["title_cnn"])
+        states = lstm(words, *self.w["title_lstm"])[0] if options.title_lstm else convolve(words, *self.w["title_cnn"])
         title = self.pool("title", states) if options.title_attention else states.sum(axis=0) / max(len(states), 1)
         labels = [self.label(article, column) for column in ("category", "subcategory") if getattr(options, column)]
         return np.hstack([title, *labels] if options.title_first else [*labels, title])

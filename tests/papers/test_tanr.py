@@ -20,7 +20,8 @@ class Tanr(Plain):
 
 
 def topic_losses(model, arrays):
-    return model.news_encoder({name: arrays[f"candidates_{name}"][0] for name in model.news_encoder.input})["loss"]
+    articles = {name: arrays[f"candidates_{name}"][0] for name in model.news_encoder.input}
+    return model.news_encoder.predict(articles, verbose=0)["loss"]
 
 
 def test_equations():
