@@ -101,7 +101,8 @@ class Reference:
         """With a projection, the model's own part is added to the mean of the history."""
         if not self.settings.projection:
             return user @ candidate
-        mean = history.sum(axis=0) / max(len(history), 1)
+        kernel, *bias = self.weights["mean_projection"]
+        mean = history.sum(axis=0) / max(len(history), 1) @ kernel + sum(bias)
         if "score_gate" in self.weights:
             return 16 * (mean + self.weights["score_gate"][0].item() * user) @ candidate
         return 16 * (mean + self.dense("user_projection", user)) @ candidate

@@ -44,7 +44,8 @@ def user_stage(encoder: Function, dot: bool, reader: Reader, options: Any) -> ke
         raise KerasrecError("The dot product needs one (batch, width) user vector. Give a scorer of your own.")
     terms = []
     if options.projection and "history" in reader.tensors:
-        terms.append(MaskedMean(name="history_mean")(_vector(reader.history)))
+        mean = MaskedMean(name="history_mean")(_vector(reader.history))
+        terms.append(layers.Dense(reader.width, None, not dot, "identity", name="mean_projection")(mean))
     if options.projection and dot:
         start = keras.initializers.RandomNormal(stddev=NEARLY_ZERO) if terms else "identity"
         terms.append(layers.Dense(reader.width, kernel_initializer=start, name="user_projection")(parts["vector"]))
