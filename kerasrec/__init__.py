@@ -27,13 +27,13 @@ if TYPE_CHECKING:
     from kerasrec.models.options import Options as Options
     from kerasrec.reading.loading import load_dataset as load_dataset
     from kerasrec.reading.loading import read_articles as read_articles
+    from kerasrec.saving.loading import load as load
     from kerasrec.serving.forgetting import forget as forget
     from kerasrec.serving.recommender import Recommender as Recommender
     from kerasrec.settings import option as option
     from kerasrec.training.feeding import batches as batches
     from kerasrec.training.job import train as train
     from kerasrec.training.warm_start import warm_start as warm_start
-    from kerasrec.zoo.loading import load as load
 
 _HOMES = {
     "Architecture": "models.architecture",
@@ -51,7 +51,7 @@ _HOMES = {
     "export": "exporting.bundle",
     "forget": "serving.forgetting",
     "grow": "models.growth",
-    "load": "zoo.loading",
+    "load": "saving.loading",
     "load_dataset": "reading.loading",
     "predict": "evaluation.ranking",
     "option": "settings",

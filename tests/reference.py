@@ -75,6 +75,10 @@ def gcn(articles, categories, *kernels):
     return nodes[: len(articles)]
 
 
+def mapped_mean(history, kernel, bias=0):
+    return history.sum(axis=0) / max(len(history), 1) @ kernel + bias
+
+
 class Reference:
     """A zoo model's scores, from its weights and id tables alone."""
 
@@ -101,8 +105,7 @@ class Reference:
         """With a projection, the model's own part is added to the mean of the history."""
         if not self.settings.projection:
             return user @ candidate
-        kernel, *bias = self.weights["mean_projection"]
-        mean = history.sum(axis=0) / max(len(history), 1) @ kernel + sum(bias)
+        mean = mapped_mean(history, *self.weights["mean_projection"])
         if "score_gate" in self.weights:
             return 16 * (mean + self.weights["score_gate"][0].item() * user) @ candidate
         return 16 * (mean + self.dense("user_projection", user)) @ candidate

@@ -15,7 +15,7 @@ LEVELS = [
     {"features"},
     {"batching", "layers"},
     {"models"},
-    {"evaluation"},
+    {"evaluation", "saving"},
     {"zoo", "report"},
     {"training", "serving", "exporting"},
     {"cli"},

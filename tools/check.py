@@ -20,6 +20,7 @@ ONCE = {
         "tests/batching",
         "tests/serving/server",
         "tests/journeys",
+        "tests/papers",
     ],
 }
 """Tests that do not depend on the backend, under the one that runs them."""

@@ -9,11 +9,11 @@ from kerasrec import zoo
 from kerasrec.cli.flags import Flags
 from kerasrec.models.architecture import Architecture, architecture_of, warm_options
 from kerasrec.models.options import joined
+from kerasrec.saving.archive import read_config
+from kerasrec.saving.loading import locate
 from kerasrec.settings import MODELS
 from kerasrec.training import own_code
 from kerasrec.training.options import Run, starts_cold
-from kerasrec.zoo.archive import read_config
-from kerasrec.zoo.loading import locate
 
 
 def option_class(plan: Run, code: ModuleType | None, arguments: Sequence[str]) -> type:

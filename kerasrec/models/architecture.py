@@ -3,6 +3,7 @@
 import inspect
 import random
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, fields, is_dataclass, replace
@@ -113,6 +114,11 @@ class Architecture:
         news_encoder = assembly.news_stage(self.news_encoder, Article(declared, {}), options)
         user_encoder = assembly.user_stage(self.user_encoder, not self.scorer, Reader(declared, {}), options)
         scorer = assembly.scoring_stage(self.scorer, Request(declared, {}), options)
+        counts = Counter(x for stage in (news_encoder, user_encoder, scorer) for x in stage.layers if x.weights)
+        for layer in (layer for layer, count in counts.items() if count > 1):
+            raise KerasrecError(
+                f"Two stages use the layer {layer.name}, which could not be loaded again. Use it in one."
+            )
         for layer in user_encoder.layers:
             if isinstance(layer, MaskedUserEmbedding) and "user_rank" in options.used:
                 options.used["user_rank"] = layer.rank or 0

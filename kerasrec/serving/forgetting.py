@@ -8,8 +8,8 @@ from kerasrec.errors import KerasrecError
 from kerasrec.files import atomic_write
 from kerasrec.models import growth
 from kerasrec.models.ranker import Ranker
+from kerasrec.saving.loading import load
 from kerasrec.serving.store import forget_reader
-from kerasrec.zoo.loading import load
 
 
 def forget(model: Ranker | str | Path | None, user_id: str, *, store: str | Path | None = None) -> bool:

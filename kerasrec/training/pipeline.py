@@ -20,6 +20,7 @@ from kerasrec.distribution.replicas import Replicas
 from kerasrec.errors import KerasrecError
 from kerasrec.models.growth import grow
 from kerasrec.reading.options import ReadOptions
+from kerasrec.saving.loading import load
 from kerasrec.training import own_code, updates
 from kerasrec.training.folder import MODEL, RunFolder
 from kerasrec.training.identity import digest, identity, inherited, plain, require_agreement
@@ -27,7 +28,6 @@ from kerasrec.training.job import Job, TrainedRun
 from kerasrec.training.reporting import report_on_run
 from kerasrec.training.run import Context, Outcome, fit
 from kerasrec.training.state import RunState
-from kerasrec.zoo.loading import load
 
 log = logging.getLogger("kerasrec")
 

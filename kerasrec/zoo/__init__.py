@@ -1,6 +1,6 @@
 """The model zoo, with a file for each paper. Importing it also lets `keras.saving.load_model` open a kerasrec file."""
 
-from kerasrec.zoo import migration  # noqa: F401
+from kerasrec.saving import migration  # noqa: F401
 from kerasrec.zoo.caum import caum
 from kerasrec.zoo.cne_sue import cne_sue
 from kerasrec.zoo.dkn import dkn

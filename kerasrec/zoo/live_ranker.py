@@ -11,7 +11,7 @@ from kerasrec.zoo.naml import history_attention
 
 
 @dataclass(frozen=True)
-class Options(lstur.Options):
+class Options(lstur.TitleOptions):
     live: bool = True
     learning_rate: float = 2e-3
 

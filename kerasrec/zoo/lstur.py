@@ -12,12 +12,16 @@ from kerasrec.zoo.parts import CategoryOptions, category_vectors
 
 
 @dataclass(frozen=True)
-class Options(CategoryOptions):
+class TitleOptions(CategoryOptions):
     filters: int = option(400, "The number of convolution filters.", 1)
     window: int = option(3, "The convolution's window.", 1)
     title_lstm: bool = option(False, "Read the title with an LSTM of `filters` units, in place of the convolution.")
     title_attention: bool = option(True, "Pool the title's states by attention, or else take their mean.")
     title_first: bool = option(False, "Order the news vector as the paper does: title, category, subcategory.")
+
+
+@dataclass(frozen=True)
+class Options(TitleOptions):
     short_term: bool = option(True, "Use the GRU over the history.")
     history_encoder: str = option("gru", "gru or lstm. Without the long-term vector, also attention or mean.")
     long_term: bool = option(True, "Use a vector per reader.")
@@ -25,7 +29,7 @@ class Options(CategoryOptions):
     user_rank: int | None = option(None, "The rank of the user table. 0 is full; the default fits the data.", 0)
 
 
-def title_cnn(article: Article, options: Options) -> Tensor:
+def title_cnn(article: Article, options: TitleOptions) -> Tensor:
     """`[category ; subcategory ; title]`. By default the categories come first, to face LSTUR-con's short-term part."""
     if options.title_lstm:
         read = LSTM(options.filters, return_sequences=True, name="title_lstm")

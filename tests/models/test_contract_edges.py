@@ -168,6 +168,9 @@ def test_wrong_inputs_and_stages_are_explained():
     model = tiny("naml")
     with pytest.raises(KerasrecError, match=r"kerasrec\.arrays"):
         model.predict(kerasrec.batches(model, clean()))
+    shared = keras.layers.Dense(3)
+    with pytest.raises(KerasrecError, match="Two stages use"):
+        kerasrec.ranker(clean(), lambda x, _: shared(x.vector("llm")), lambda x, _: shared(x.category("device", 3)))
     with pytest.raises(KerasrecError, match="must return a Keras tensor"):
         kerasrec.ranker(clean(), title_cnn, lambda reader, options: None)
     with pytest.raises(KerasrecError, match=r"must give \(batch, candidates\)"):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import kerasrec
 from kerasrec.data.attributes import Attributes
 from tests.papers.plain import Plain
-from tests.reference import softmax
+from tests.reference import mapped_mean, softmax
 from tests.support import awkward, clean
 
 
@@ -63,7 +63,7 @@ class ByHand(Plain):
             for candidate, shown in zip(*self.encoded("candidates", row), strict=True):
                 score = self.score(size * clicks, size * candidate, history, shown)
                 if self.options.projection:
-                    start = clicks.sum(axis=0) @ candidate / max(len(clicks), 1)
+                    start = mapped_mean(clicks, *self.w["mean_projection"]) @ candidate
                     score = 16 * (start + self.w["score_gate"][0].item() * score)
                 yield score + self.offset(size * clicks, size * candidate, shown)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import kerasrec
-from tests.reference import additive_attention
+from tests.reference import additive_attention, mapped_mean
 from tests.support import awkward, scrambled, tiny
 
 
@@ -44,7 +44,7 @@ class Plain:
         clicks = np.reshape([self.vector(article) for article in history], (-1, len(target)))
         user = self.user(clicks, reader)
         if self.options.projection:
-            user = 16 * (clicks.sum(axis=0) / max(len(clicks), 1) + self.dense("user_projection", user))
+            user = 16 * (mapped_mean(clicks, *self.w["mean_projection"]) + self.dense("user_projection", user))
         return user @ target
 
     def check(self):

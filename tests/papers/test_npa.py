@@ -3,7 +3,7 @@ import pytest
 
 import kerasrec
 from tests.papers.plain import Plain
-from tests.reference import convolve, relu, softmax
+from tests.reference import convolve, mapped_mean, relu, softmax
 from tests.support import clean, tiny
 
 
@@ -25,7 +25,8 @@ class Npa(Plain):
         own = self.attend("article", read[1:], reader) @ read[0]
         if not self.options.projection:
             return own
-        start = sum(self.vector(article) @ self.vector(candidate) for article in history) / max(len(history), 1)
+        clicks = np.reshape([self.vector(article) for article in history], (-1, self.options.projection))
+        start = mapped_mean(clicks, *self.w["mean_projection"]) @ self.vector(candidate)
         return 16 * (start + self.w["score_gate"][0].item() * own)
 
 

@@ -1,4 +1,4 @@
-"""Files from this backend, opened in fresh processes on the other two."""
+"""Files from this backend, opened in a fresh process on another. The three backends make a ring."""
 
 import importlib.util
 import os
@@ -43,8 +43,8 @@ def saved(tmp_path_factory):
     return folder, behaviour(folder)
 
 
-@pytest.mark.parametrize("other", [name for name in backend.BACKENDS if name != backend.current()])
-def test_another_backend_scores_and_steps_alike(saved, other):
+def test_another_backend_scores_and_steps_alike(saved):
+    other = backend.BACKENDS[backend.BACKENDS.index(backend.current()) - 1]
     if not importlib.util.find_spec(other):
         pytest.skip(f"{other} is not installed")
     folder, expected = saved

@@ -52,8 +52,8 @@ def test_truncated_damaged_foreign_and_newer_files(tmp_path):
     ids=["padded", "endless", "nested", "damaged"],
 )
 def test_a_bad_member_is_refused_before_keras_reads_it(tmp_path, monkeypatch, member, change):
-    monkeypatch.setattr("kerasrec.zoo.archive.ALWAYS_UNPACKED", 2**20)
-    monkeypatch.setattr("kerasrec.zoo.archive.MOST_GROWTH", 10)
+    monkeypatch.setattr("kerasrec.saving.archive.ALWAYS_UNPACKED", 2**20)
+    monkeypatch.setattr("kerasrec.saving.archive.MOST_GROWTH", 10)
     monkeypatch.setattr(keras.saving, "load_model", lambda *_, **__: None)
     with pytest.raises(KerasrecError, match=f"damaged.*{member}"):
         kerasrec.load(rewritten(tmp_path / "model.keras", member, change))
@@ -65,7 +65,7 @@ def test_a_flipped_weight_and_padded_signals_are_refused(tmp_path, monkeypatch):
     path.write_bytes(content)
     with pytest.raises(KerasrecError, match=r"damaged.*model\.weights\.h5"):
         kerasrec.load(path)
-    monkeypatch.setattr("kerasrec.zoo.archive.ALWAYS_UNPACKED", 2**20)
+    monkeypatch.setattr("kerasrec.saving.archive.ALWAYS_UNPACKED", 2**20)
     np.savez_compressed(signals := io.BytesIO(), header=np.zeros(2**21, np.uint8))
     with zipfile.ZipFile(shutil.copy(SAVED, path), "a") as archive:
         archive.writestr("assets/signals.npz", signals.getvalue())

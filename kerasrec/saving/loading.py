@@ -1,5 +1,6 @@
 """Opens a saved model: a file, a preset, or a file on the Hugging Face Hub."""
 
+import importlib
 import re
 from pathlib import Path
 
@@ -8,8 +9,8 @@ import keras
 from kerasrec import presets
 from kerasrec.errors import KerasrecError
 from kerasrec.models.ranker import Ranker, require_known_format
+from kerasrec.saving.archive import read_config
 from kerasrec.text import hub
-from kerasrec.zoo.archive import read_config
 
 
 def load(source: str | Path) -> Ranker:
@@ -18,6 +19,7 @@ def load(source: str | Path) -> Ranker:
     Args:
         source: A file, a run's folder, a preset such as `lstur_con.mind_sample`, or `hf://owner/repo/file.keras`.
     """
+    importlib.import_module("kerasrec.zoo")  # which registers the papers' layers and the migrations
     path = locate(str(source))
     config = read_config(path)
     if config.get("registered_name") != keras.saving.get_registered_name(Ranker):

@@ -13,9 +13,9 @@ from kerasrec.features.features import USER, Features
 from kerasrec.features.kinds import Category, Feature, Text
 from kerasrec.models.growth import new_optimizer
 from kerasrec.models.ranker import MIGRATIONS, Ranker
+from kerasrec.saving.migration.graphs import Translation
+from kerasrec.saving.migration.stored import Config, StoredLayer
 from kerasrec.text.tokenizer import load_tokenizer
-from kerasrec.zoo.migration.graphs import Translation
-from kerasrec.zoo.migration.stored import Config, StoredLayer
 
 
 def from_format_1(config: Config) -> Ranker:

@@ -17,7 +17,7 @@ from kerasrec.layers.masks import NeverEmpty
 from kerasrec.models.graph import stage
 from kerasrec.models.losses import ListLogSoftmax
 from kerasrec.models.stage import is_stepwise
-from kerasrec.zoo.migration.stored import Config, StoredLayer, StoredTensor
+from kerasrec.saving.migration.stored import Config, StoredLayer, StoredTensor
 
 _ON_TABLES = {
     "LaneBiLSTM": layers.MaskedBiLSTM,

@@ -1,0 +1,1 @@
+"""Opens saved models, of this format and of older ones."""
