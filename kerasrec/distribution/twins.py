@@ -41,7 +41,8 @@ class Twin(keras.Model):
     def compute_loss(
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
     ) -> Tensor:
-        return super().compute_loss(x, *self.copy.loss_inputs(y, y_pred, sample_weight), training)
+        prepared = getattr(self.copy, "loss_inputs", lambda *same: same)(y, y_pred, sample_weight)
+        return super().compute_loss(x, *prepared, training)
 
     def logs(self, loss: Tensor) -> dict[str, Tensor]:
         (mean,) = (metric for metric in self.metrics if metric.name == "loss")

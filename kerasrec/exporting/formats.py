@@ -18,6 +18,12 @@ Runner = Callable[[str, dict[str, np.ndarray]], dict[str, np.ndarray]]
 
 OPSET = 18
 SAVED_MODEL = "saved_model"
+_MISSING = {
+    "Erfc": ("Sub", ("Erf", "x"), "1y"),  # in a transformer's GELU
+    "Log1p": ("Log", ("Add", "1x"), "y"),
+    "Expm1": ("Sub", ("Exp", "x"), "y1"),
+}
+"""What ONNX lacks, as an outer operation, the inner one that gives `y`, and the outer one's operands."""
 
 
 def write(model: Ranker, folder: Path) -> None:
@@ -63,7 +69,7 @@ def _to_onnx(name: str, trace: Any, signature: graphs.Signature) -> onnx.ModelPr
             input_names=inputs,
             output_names=list(outputs),
             tensors_to_rename={**dict(zip(inputs, signature, strict=True)), **outputs},
-            custom_op_handlers={"Erfc": (_erfc, [])},
+            custom_op_handlers={name: (_rewrite, []) for name in _MISSING},
         )
     tidy = {
         "remove_identity": tf2onnx.optimizer.IdentityOptimizer,  # a converted loop is invalid without it
@@ -77,8 +83,10 @@ def _to_onnx(name: str, trace: Any, signature: graphs.Signature) -> onnx.ModelPr
     return model
 
 
-def _erfc(graph: Any, node: Any, name: str, arguments: list[Any]) -> None:
-    """A transformer's GELU uses `erfc(x)`, which ONNX lacks. It is `1 - erf(x)`."""
-    one = graph.make_const(f"{name}_one", np.array(1, np.float32))
-    node.type = "Sub"
-    graph.replace_inputs(node, [one.output[0], graph.make_node("Erf", node.input).output[0]])
+def _rewrite(graph: Any, node: Any, name: str, arguments: list[Any]) -> None:
+    outer, inner, outer_operands = _MISSING[node.type]
+    one = graph.make_const(f"{name}_one", np.array(1, np.float32)).output[0]
+    operands = {"1": one, "x": node.input[0]}
+    operands["y"] = graph.make_node(inner[0], [operands[key] for key in inner[1]]).output[0]
+    node.type = outer
+    graph.replace_inputs(node, [operands[key] for key in outer_operands])

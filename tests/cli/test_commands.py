@@ -158,7 +158,8 @@ def test_inspect(command):
     ("arguments", "message"),
     [
         *((["inspect", f"--data={folder}"], ".tsv") for folder in sorted((INPUTS / "refused").iterdir())),
-        (["train", CLEAN, *QUICK, "--gcn_depth=2"], "does not use gcn_depth"),
+        (["train", CLEAN, *QUICK, "--gcn_depth=2"], "flag 'gcn_depth'"),
+        (["train", CLEAN, *QUICK, "--nolong_term", "--mask_rate=0.1"], "does not use mask_rate"),
         (["train", "--epoch=2"], "Did you mean"),
         (["train", "--model=bert"], "lstur_ini"),
         (["train", "--backend=mxnet"], "Unknown backend"),

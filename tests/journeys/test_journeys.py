@@ -82,7 +82,8 @@ def test_a_researcher(run, command):
 
 
 @pytest.mark.parametrize("name", OWN)
-def test_a_users_own_model(run, name):
+def test_a_users_own_model(run, name, monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", keras.backend.backend())  # so that the export's choice is undone
     code, train = (
         blocks(ROOT / "docs/your-model.md", "python")[OWN.index(name)],
         commands("docs/your-model.md")[OWN.index(name)],

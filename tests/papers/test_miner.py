@@ -48,7 +48,7 @@ def test_disagreement_is_the_mean_cosine_between_interests():
     given = {name: x[row : row + 1] for name, x in hand.arrays.items()}
     for role, vectors in ("history", clicks), ("candidates", candidates):
         given[role] = np.pad(vectors, ((0, given[f"{role}_mask"].shape[1] - len(vectors)), (0, 0)))[None]
-    given |= hand.model.stages.user.on_padded(given, False)
+    given |= hand.model.user_encoder.predict_on_batch({name: given[name] for name in hand.model.user_encoder.input})
     loss = hand.model.scorer.predict_on_batch({name: given[name] for name in hand.model.scorer.input})["loss"]
     np.testing.assert_allclose(loss, [0.8 * np.mean(cosines)], atol=1e-5)
 
