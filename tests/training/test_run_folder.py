@@ -37,7 +37,8 @@ def test_ctrl_c_saves_and_only_the_same_run_continues(command, monkeypatch):
 
     saved, other = contents(folder.path), f"--data={INPUTS / 'special/one_class_impressions'}"
     for flag, name in ("--seed=1", "seed was 0 and is now 1"), ("--dropout=0.5", "dropout was"), (other, "data was"):
-        assert name in command(*arguments, f"--output={folder.path}", flag)[2]
+        kept = [word for word in arguments if word.partition("=")[0] != flag.partition("=")[0]]
+        assert name in command(*kept, f"--output={folder.path}", flag)[2]
     assert contents(folder.path) == saved
     assert RunFolder.numbered(Path("runs/naml"), {"seed": 1}, restart=False).path == Path("runs/naml-2")
     assert RunFolder(folder.path, restart=True).state({"seed": 1}) == RunState({"seed": 1})
