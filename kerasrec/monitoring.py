@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from keras.callbacks import Callback
 
 
-def arranged(callbacks: Iterable["Callback"]) -> list["Callback"]:
+def arranged(callbacks: Iterable[Callback]) -> list[Callback]:
     """The callbacks, with those first that name in `adds` what they put into the logs.
 
     Higher is better for all such metrics. Keras can tell that only of compiled ones, so it is told here.

@@ -6,13 +6,11 @@ import textwrap
 import typing
 from collections.abc import Callable, Sequence
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 from absl import flags
 
 from kerasrec.errors import KerasrecError
-
-T = TypeVar("T")
 
 _DEFINERS: dict[type, Callable[..., Any]] = {
     bool: flags.DEFINE_boolean,
@@ -74,7 +72,7 @@ class Flags:
             field.name: self._values[field.name].value for field in fields(group) if self._values[field.name].present
         }
 
-    def read(self, group: type[T]) -> T:
+    def read[T](self, group: type[T]) -> T:
         return group(**self.given(group))
 
     def help(self) -> str:

@@ -41,14 +41,14 @@ class Options(Checked):
 OPTIONS = (RecommenderOptions, Options, Rules, Format, Backend, ReadOptions)
 
 
-def read_catalogue(flags: Flags) -> "Articles":
+def read_catalogue(flags: Flags) -> Articles:
     options = flags.read(RecommenderOptions)
     require(options.model, "model")
     require(options.articles, "articles")
     return kerasrec.read_articles(options.articles, **flags.given(ReadOptions))
 
 
-def open_recommender(flags: Flags, articles: "Articles") -> "Recommender":
+def open_recommender(flags: Flags, articles: Articles) -> Recommender:
     start_backend(flags.read(Backend))
     return kerasrec.Recommender(**{**flags.given(RecommenderOptions), "articles": articles})
 

@@ -41,7 +41,7 @@ class Format:
     json: bool = option(False, "Print one JSON document in place of a table.")
 
 
-def open_data(flags: Flags, **options: Any) -> "Dataset":
+def open_data(flags: Flags, **options: Any) -> Dataset:
     from kerasrec.reading.loading import load_dataset
 
     source = flags.read(Source)

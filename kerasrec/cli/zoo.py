@@ -14,7 +14,7 @@ def run(flags: Flags) -> str:
     rows = [("Model", "Paper", "Idea", "Pretrained weights")]
     rows += [(name, paper or "-", idea, _weights(name)) for name, (paper, idea) in PAPERS.items()]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    table = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
     return "\n".join([*table, "", "The presets are for English. Their AUC is on the MIND sample's dev.", presets.TERMS])
 
 

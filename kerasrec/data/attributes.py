@@ -40,7 +40,7 @@ class Attributes(Mapping[str, pa.Array]):
         return cls(columns, lambda name: _as_array(columns[name]))
 
     @classmethod
-    def joined(cls, parts: Sequence[tuple["Attributes", int]]) -> Self:
+    def joined(cls, parts: Sequence[tuple[Attributes, int]]) -> Self:
         """Tables end to end, each with its number of rows. A column is null in the tables that lack it."""
 
         def read(name: str) -> pa.Array:

@@ -51,7 +51,7 @@ class Articles:
         """One of `FIELDS`, or any other column of the table."""
         return pa.array(getattr(self, FIELDS[name])) if name in FIELDS else self.attributes.require(name, "articles")
 
-    def take(self, rows: np.ndarray | slice) -> "Articles":
+    def take(self, rows: np.ndarray | slice) -> Articles:
         columns = {name: getattr(self, name)[rows] for name in FIELDS.values()}
         return Articles(**columns, attributes=self.attributes.take(rows))
 
@@ -111,9 +111,9 @@ class Impressions:
     """Marks the impressions that nobody saw. They are scored, and the signals do not count them."""
     other_events: dict[str, int] = field(default_factory=dict)
     """How many rows of the whole log were passed over, by the name of their event."""
-    part_of: "Impressions | None" = field(default=None, repr=False)
+    part_of: Impressions | None = field(default=None, repr=False)
     """The log that this one was taken from. Its earlier rows feed the signals."""
-    previous: "Callable[[], Impressions] | None" = field(default=None, repr=False)
+    previous: Callable[[], Impressions] | None = field(default=None, repr=False)
     """Reads the data set's split before this one."""
 
     def __len__(self) -> int:
@@ -127,7 +127,7 @@ class Impressions:
         return replace(self.candidates, values=self.clicked)
 
     @property
-    def whole(self) -> "Impressions":
+    def whole(self) -> Impressions:
         """The log that this one is a part of, or itself."""
         return self if self.part_of is None else self.part_of
 

@@ -34,7 +34,7 @@ class Cluster(Checked):
         if self.coordinator and not self.coordinator.rpartition(":")[2].isdecimal():
             raise KerasrecError(f"--coordinator must have the form HOST:PORT, but is {self.coordinator!r}.")
 
-    def join(self) -> "Replicas":
+    def join(self) -> Replicas:
         """Waits for the other processes, if there are any."""
         from kerasrec.distribution.replicas import Replicas
         from kerasrec.distribution.strategies import JaxReplicas, TensorFlowReplicas, TorchReplicas
@@ -65,7 +65,7 @@ class Cluster(Checked):
             raise KerasrecError(f"torch trains with a process for each device. Start them with: {_TORCHRUN}")
 
 
-def distribute(coordinator: str = "", processes: int = 1, process_id: int = 0) -> "Replicas":
+def distribute(coordinator: str = "", processes: int = 1, process_id: int = 0) -> Replicas:
     """Every device that the backend can train on. Call it before anything else uses Keras.
 
     The arguments join JAX processes on several hosts. torch takes its processes from `torchrun`.

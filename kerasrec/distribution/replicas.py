@@ -53,7 +53,7 @@ class Replicas:
 
     count = processes = 1
     process_id = 0
-    _relay: "_Relay | None" = None
+    _relay: _Relay | None = None
 
     @property
     def is_chief(self) -> bool:

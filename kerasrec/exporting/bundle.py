@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 MANIFEST = "export.json"
 
 
-def export(model: "Ranker", output: str | os.PathLike[str]) -> dict[str, Any]:
+def export(model: Ranker, output: str | os.PathLike[str]) -> dict[str, Any]:
     """Writes the news encoder and the scorer as ONNX and as a SavedModel, and checks both against `kerasrec.score`.
 
     TensorFlow does the work, on the CPU. On another backend, or beside a GPU, it does so in a child process.
@@ -66,7 +66,7 @@ def _on_tensorflows_cpu() -> bool:
     return not tf.config.get_visible_devices("GPU")
 
 
-def _write(model: "Ranker", folder: Path) -> None:
+def _write(model: Ranker, folder: Path) -> None:
     from kerasrec.exporting import check, formats, graphs
 
     model = _in_single_precision(model)
@@ -74,7 +74,7 @@ def _write(model: "Ranker", folder: Path) -> None:
     try:
         formats.write(model, folder)
         differences = check.differences(model, {name: load(folder) for name, load in formats.RUNTIMES.items()})
-    except (KerasrecError, OSError):
+    except KerasrecError, OSError:
         raise
     except Exception as error:  # TensorFlow, tf2onnx and onnxruntime share no base class
         raise KerasrecError(f"Cannot export {model.name}: {str(error).strip() or repr(error)}") from error
@@ -90,7 +90,7 @@ def _write(model: "Ranker", folder: Path) -> None:
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
 
 
-def _write_assets(model: "Ranker", folder: Path) -> None:
+def _write_assets(model: Ranker, folder: Path) -> None:
     """The tokenizers and the signals as a model's file has them, and the features as plain tables."""
     from kerasrec.features.features import FILE
     from kerasrec.features.kinds import Category, Number
@@ -107,7 +107,7 @@ def _write_assets(model: "Ranker", folder: Path) -> None:
     (folder / "lexicon.json").write_text(json.dumps(lexicon), encoding="utf-8")
 
 
-def _in_single_precision(model: "Ranker") -> "Ranker":
+def _in_single_precision(model: Ranker) -> Ranker:
     """The model, or for mixed precision a copy that computes in float32: runtimes round 16-bit numbers differently."""
     if all(layer.compute_dtype == "float32" for layer in model.news_encoder.layers):
         return model

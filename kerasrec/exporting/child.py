@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kerasrec.models.ranker import Ranker
 
 
-def write(model: "Ranker", folder: Path) -> None:
+def write(model: Ranker, folder: Path) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         saved, code = Path(temporary) / "model.keras", Path(temporary) / "own_layers.py"
         code.write_text(_imports(model), encoding="utf-8")
@@ -35,7 +35,7 @@ def write(model: "Ranker", folder: Path) -> None:
         )
 
 
-def _imports(model: "Ranker") -> str:
+def _imports(model: Ranker) -> str:
     """A program that registers those of the user's layers that the model holds."""
     import keras
 

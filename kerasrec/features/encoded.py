@@ -22,10 +22,10 @@ class Catalogue:
     def vectors(self) -> np.ndarray:
         return self.arrays["news"]
 
-    def with_arrays(self, arrays: dict[str, np.ndarray]) -> "Catalogue":
+    def with_arrays(self, arrays: dict[str, np.ndarray]) -> Catalogue:
         return Catalogue(self.size, self.arrays | arrays, self.sequences)
 
-    def only(self, names: Collection[str]) -> "Catalogue":
+    def only(self, names: Collection[str]) -> Catalogue:
         arrays = {name: array for name, array in self.arrays.items() if name in names}
         return Catalogue(self.size, arrays, {name: lists for name, lists in self.sequences.items() if name in names})
 

@@ -34,7 +34,7 @@ class _Assets(str):
     """In a config, it takes the features and signals along to a copy in this process. A file has them as assets."""
 
     features: Features
-    signals: "SignalState | None"
+    signals: SignalState | None
 
 
 @serializable

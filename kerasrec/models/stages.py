@@ -30,7 +30,7 @@ class Stages:
 
     def __init__(self, news_encoder: keras.Model, user_encoder: keras.Model, scorer: keras.Model, length: int) -> None:
         self.news, self.user, self.scorer = map(
-            Stage, (news_encoder, user_encoder, scorer), ("news", "user_vector", "scores")
+            Stage, (news_encoder, user_encoder, scorer), ("news", "user_vector", "scores"), strict=True
         )
         self.inputs = {
             name: x for name, x in (self.user.inputs | self.scorer.inputs).items() if name not in self.user.outputs

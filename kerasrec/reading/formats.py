@@ -41,7 +41,7 @@ def read_file(file: File, selection: Selection, encoding: str) -> Iterator[Block
                 yield from read(lines, selection)
 
 
-def read_frame(frame: "pd.DataFrame", selection: Selection, name: str) -> Iterator[Block]:
+def read_frame(frame: pd.DataFrame, selection: Selection, name: str) -> Iterator[Block]:
     if not len(frame):
         return
     if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
@@ -55,7 +55,7 @@ def read_frame(frame: "pd.DataFrame", selection: Selection, name: str) -> Iterat
     yield Block(header, places, columns, np.arange(len(frame)), "position")
 
 
-def from_series(series: "pd.Series") -> pa.Array:
+def from_series(series: pd.Series) -> pa.Array:
     with suppress(pa.ArrowException, OverflowError):
         return pa.array(series)
     with suppress(pa.ArrowException, OverflowError):  # vectors of several types, or lists among them

@@ -86,7 +86,7 @@ def format_inspection(report: dict[str, Any]) -> str:
             f"{articles['subcategories']:,} subcategories. Empty fields: {empty}.",
             *([f"Events passed over: {passed_over}."] if passed_over else []),
             "",
-            *("   ".join([label.ljust(first), *map(str.rjust, cells, others)]) for label, *cells in rows),
+            *("   ".join([label.ljust(first), *map(str.rjust, cells, others, strict=True)]) for label, *cells in rows),
         ]
     )
 

@@ -19,14 +19,14 @@ class Groups(NamedTuple):
     rows: np.ndarray
     numbers: np.ndarray
 
-    def take(self, keep: np.ndarray) -> "Groups":
+    def take(self, keep: np.ndarray) -> Groups:
         return Groups(self.rows[keep], self.numbers[keep])
 
     def firsts(self) -> np.ndarray:
         """Each group's first row."""
         return self.rows[np.diff(np.maximum.accumulate(self.numbers), prepend=-1) > 0]
 
-    def distinct(self, rows: Rows) -> "Groups":
+    def distinct(self, rows: Rows) -> Groups:
         """Without the rows that repeat an article in their group."""
         pairs = self.numbers * len(rows.item_ids) + rows.items[self.rows]
         return self.take(np.sort(np.unique(pairs, return_index=True)[1]))

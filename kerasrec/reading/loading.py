@@ -7,7 +7,7 @@ from dataclasses import fields
 from functools import cache, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -30,8 +30,8 @@ from kerasrec.reading.times import recent
 
 __all__ = ["Dataset", "ReadOptions", "load_dataset", "read_articles"]
 
-_One: TypeAlias = str | PathLike[str] | pd.DataFrame
-TableLike: TypeAlias = _One | Sequence[_One] | Sequence[Mapping[str, Any]]
+type _One = str | PathLike[str] | pd.DataFrame
+type TableLike = _One | Sequence[_One] | Sequence[Mapping[str, Any]]
 """A file, a folder, a zip, a glob or a DataFrame; a list of those, which make one table; or a list of dicts."""
 
 

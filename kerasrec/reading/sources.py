@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,8 +20,8 @@ from kerasrec.reading.table import TEXT, Block, Column, Table, as_cells
 if TYPE_CHECKING:
     import pandas as pd
 
-Part: TypeAlias = "File | pd.DataFrame"
-Source: TypeAlias = "Part | tuple[Part, ...]"
+type Part = File | pd.DataFrame
+type Source = Part | tuple[Part, ...]
 """A table, or the parts that make one when put end to end."""
 
 

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from kerasrec.reading.options import MAX_LINE
 from kerasrec.reading.schemas import Places, shorten
 
 TEXT = pa.large_string()
-Column: TypeAlias = pa.Array | pa.ChunkedArray
+type Column = pa.Array | pa.ChunkedArray
 _PER_FILE = 2**40
 
 

@@ -54,7 +54,7 @@ def _table(header: list[list[str]], body: list[list[str]]) -> str:
     """Names on the left, numbers flush right, and a rule under the header."""
     widths = [max(map(len, column)) for column in zip(*header, *body, strict=True)]
     lines = (
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=True)]).rstrip()
         for name, *cells in [*header, ["-" * width for width in widths], *body]
     )
     return "\n".join(lines)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from kerasrec.serving.messages import Query
 if TYPE_CHECKING:
     from kerasrec.serving.index import ArticleIndex
 
-ArticlesLike: TypeAlias = Articles | str | PathLike[str] | pd.DataFrame | Sequence[Mapping[str, Any]]
+type ArticlesLike = Articles | str | PathLike[str] | pd.DataFrame | Sequence[Mapping[str, Any]]
 
 
 def as_articles(source: ArticlesLike, columns: Iterable[str] = ()) -> Articles:
@@ -44,7 +44,7 @@ def as_attributes(rows: Sequence[Mapping[str, Any]], names: Iterable[str]) -> At
 
 
 def as_log(
-    index: "ArticleIndex",
+    index: ArticleIndex,
     queries: Sequence[Query],
     lists: Sequence[np.ndarray],
     times: np.ndarray | np.datetime64,

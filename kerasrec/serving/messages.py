@@ -5,14 +5,13 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from kerasrec.errors import KerasrecError
 
-T = TypeVar("T")
 Time = datetime | np.datetime64 | str
 History = Sequence[str | Mapping[str, Any]]
 """The articles that a reader clicked, oldest first: each an id, or `{"id": ..., "time": ...}`."""
@@ -52,11 +51,11 @@ def as_time(time: Time | None, zone: str = "") -> np.datetime64:
         if zone and not value.tzinfo:
             value = value.replace(tzinfo=ZoneInfo(zone))
         return np.datetime64(value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value, "us")
-    except (AttributeError, OverflowError, TypeError, ValueError):
+    except AttributeError, OverflowError, TypeError, ValueError:
         raise KerasrecError(f"{time!r} is not a time. Give a datetime, or text such as 2024-03-13T09:05Z.") from None
 
 
-def coerce(kind: type[T], value: T | Mapping[str, Any]) -> T:
+def coerce[T](kind: type[T], value: T | Mapping[str, Any]) -> T:
     """A dataclass of `kind`, from one or from a mapping of its fields."""
     if isinstance(value, kind):
         return value

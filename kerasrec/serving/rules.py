@@ -48,7 +48,7 @@ class Rules(Checked):
         if both := set(self.block) & set(self.pin):
             raise KerasrecError(f"{min(both)!r} is both blocked and pinned.")
 
-    def admit(self, index: "ArticleIndex", history: np.ndarray, now: np.datetime64) -> tuple[np.ndarray, np.ndarray]:
+    def admit(self, index: ArticleIndex, history: np.ndarray, now: np.datetime64) -> tuple[np.ndarray, np.ndarray]:
         """The rows to pin, and for every row whether it may fill one of the other places."""
         pins, published = index.rows(self.pin), index.articles.published
         if UNKNOWN in pins:
@@ -85,7 +85,7 @@ def best(values: np.ndarray, allowed: np.ndarray, count: int, sections: np.ndarr
     return np.array(found[:count], np.intp)
 
 
-def choose(index: "ArticleIndex", rows: np.ndarray, scores: np.ndarray, pins: int, k: int, rules: Rules) -> list[int]:
+def choose(index: ArticleIndex, rows: np.ndarray, scores: np.ndarray, pins: int, k: int, rules: Rules) -> list[int]:
     """Up to `k` places in `rows`: the first `pins`, then the best of the rest under the cap and the diversity.
 
     Diversity is maximal marginal relevance (Carbonell and Goldstein, 1998). Two articles are alike in equal parts by

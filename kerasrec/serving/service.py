@@ -26,7 +26,7 @@ class Service:
     recommender nothing that a crash would lose.
     """
 
-    def __init__(self, recommender: "Recommender", store: Store) -> None:
+    def __init__(self, recommender: Recommender, store: Store) -> None:
         self.recommender, self._store = recommender, store
         self._writing = threading.Lock()  # both must see the writes in one order
         if len(articles := store.articles()):

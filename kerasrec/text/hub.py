@@ -31,7 +31,7 @@ def cached(repository: str, file: str) -> Path | None:
 
     try:
         return Path(huggingface_hub.hf_hub_download(repository, file, local_files_only=True))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

@@ -64,12 +64,12 @@ def preset_name(name: str) -> str:
 class TextModel:
     """A pretrained model, as its makers use it."""
 
-    backbone: "keras.Model"
+    backbone: keras.Model
     """From token ids to their states."""
     tokenizer: Tokenizer
     """It adds the model's prefix, if there is one."""
     pooling: str
-    head: "keras.Model | None"
+    head: keras.Model | None
     """The dense layers after the pooling."""
 
 
@@ -119,7 +119,7 @@ def _load(name: str, preset: str) -> TextModel:
     return TextModel(backbone, tokenizer, usage.pooling, dense_layers(name, usage))
 
 
-def _backbone(name: str, preset: str, weights: bool = True) -> "keras.Model":
+def _backbone(name: str, preset: str, weights: bool = True) -> keras.Model:
     config = read_json(Path(preset, "config.json"))
     if config.get("model_type") in ("bert", "roberta", "xlm-roberta"):  # keras-nlp would pass these over
         for key, usual in ("hidden_act", "gelu"), ("position_embedding_type", "absolute"):

@@ -47,7 +47,7 @@ def read_usage(name: str, folder: Path) -> Usage:
     return Usage(pooling, prefix, lower_case, tuple(dense))
 
 
-def dense_layers(name: str, usage: Usage) -> "keras.Model | None":
+def dense_layers(name: str, usage: Usage) -> keras.Model | None:
     import keras
     from safetensors.numpy import load_file
 

@@ -46,7 +46,7 @@ def batches(
     seed: int = 0,
     packs: int | None = None,
     replicas: Replicas | None = None,
-) -> "tf.data.Dataset":
+) -> tf.data.Dataset:
     """The dataset to pass to `model.fit`. Each epoch has a new order and new negatives.
 
     Args:

@@ -77,7 +77,7 @@ class RunFolder:
             lock.acquire()
         except Timeout:
             raise KerasrecError(f"Another run is training in {self.path}. Choose another --output.") from None
-        except (OSError, NotImplementedError):
+        except OSError, NotImplementedError:
             pass  # some network file systems have no locks
         try:
             for leftover in [path for pattern in _LEFTOVERS for path in self.path.glob(pattern)]:
@@ -110,7 +110,7 @@ class RunFolder:
                 f"The run needs {needed / 1e6:,.1f} MB in {self.path}, but its disk has {free / 1e6:,.1f} MB free."
             )
 
-    def save_model(self, model: "keras.Model") -> None:
+    def save_model(self, model: keras.Model) -> None:
         with atomic_write(self.path / _NEW_MODEL) as temporary:
             model.save(temporary)
         try:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TrainedRun:
-    model: "Ranker"
+    model: Ranker
     """With the best epoch's weights."""
     report: dict[str, Any] = field(repr=False)
     """What `metrics.json` holds. It is empty if nothing was held out, and in every process but the first."""
@@ -72,12 +72,12 @@ def train(model: Any = None, data: Any = None, *, seeds: Iterable[int] | None = 
 class Job:
     """A call of `train`, with its options sorted and checked."""
 
-    builder: "Callable[..., Ranker] | None"
+    builder: Callable[..., Ranker] | None
     """`None` stands for the one that `plan.model` names."""
-    data: "Dataset"
-    read: "Callable[..., Dataset] | None"
+    data: Dataset
+    read: Callable[..., Dataset] | None
     """Reads the data again with other options, if it came from files."""
-    init: "Ranker | str | None"
+    init: Ranker | str | None
     code: str
     seeds: tuple[int, ...] | None
     plan: Run
@@ -148,7 +148,7 @@ def _check_seeds(seeds: tuple[int, ...] | None, given: Mapping[str, Any]) -> Non
 
 def _opened(
     data: Any, tables: Mapping[str, Any], reading: Mapping[str, Any]
-) -> "tuple[Dataset, Callable[..., Dataset] | None]":
+) -> tuple[Dataset, Callable[..., Dataset] | None]:
     from kerasrec.data.dataset import Dataset
     from kerasrec.data.simulation import simulate
     from kerasrec.reading.loading import load_dataset

@@ -58,7 +58,7 @@ def name_of(model: str | Callable[..., Any]) -> str:
     return model if isinstance(model, str) else getattr(model, "__name__", getattr(model, "name", "ranker")).strip("<>")
 
 
-def builder(name: str, code: ModuleType | None, given: Callable[..., Any] | None = None) -> Callable[..., "Ranker"]:
+def builder(name: str, code: ModuleType | None, given: Callable[..., Any] | None = None) -> Callable[..., Ranker]:
     """The given function, or else the user's of that name, or else the zoo's."""
     from kerasrec import zoo
     from kerasrec.models.architecture import Architecture
@@ -69,7 +69,7 @@ def builder(name: str, code: ModuleType | None, given: Callable[..., Any] | None
     if not (build := given or own or (getattr(zoo, name) if name in MODELS else None)):
         raise no_such_model(name)
 
-    def named(train: "Impressions", **settings: Any) -> Ranker:
+    def named(train: Impressions, **settings: Any) -> Ranker:
         model = build(train, **settings)
         if not isinstance(model, Ranker):
             raise KerasrecError(f"{name} must return what `kerasrec.ranker` builds, not {type(model).__name__}.")

@@ -110,7 +110,7 @@ def _finished(folder: RunFolder, this_run: dict[str, Any]) -> TrainedRun | None:
         if config["run_fingerprint"] == digest(this_run) and not folder.checkpoint.exists():
             log.info(f"{folder.path} holds this run already.")
             return TrainedRun(load(folder.path), report, config, folder.path)
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         pass
     folder.require_free()
     return None

@@ -58,7 +58,7 @@ def report_on(
     return report
 
 
-def report_on_run(outcome: "Outcome", start: Ranker | None, data: Dataset, folder: RunFolder | None) -> dict[str, Any]:
+def report_on_run(outcome: Outcome, start: Ranker | None, data: Dataset, folder: RunFolder | None) -> dict[str, Any]:
     """The trained model beside its own start, on `dev` or else on the held-out part."""
     model, dev, signals = outcome.model, None if data.single else data.dev, outcome.model.signals
     if dev and dev.clicked is not None:

@@ -59,7 +59,7 @@ class Outcome:
     """Empty for a start from random weights."""
     fitted: Impressions
     validation: Impressions | None
-    fitted_signals: "SignalState | None"
+    fitted_signals: SignalState | None
     """The signals after `fitted`. The model's own have gone on through `validation`."""
 
 

@@ -43,13 +43,13 @@ class StoredLayer:
         return self.layer
 
     @property
-    def output(self) -> "StoredTensor":
+    def output(self) -> StoredTensor:
         """A graph's."""
         name, call, index = self.entry["config"]["output_layers"]
         nested = self.parts[name].kind == "Functional"  # Keras counts its own graph as a call, but only here
         return StoredTensor(self, self.parts[name], call - nested, index, 0)
 
-    def arguments(self, graph: "StoredLayer", call: int) -> tuple[list[Any], Config]:
+    def arguments(self, graph: StoredLayer, call: int) -> tuple[list[Any], Config]:
         def read(value: Any) -> Any:
             if isinstance(value, list):
                 return [read(item) for item in value]
