@@ -7,6 +7,7 @@ import numpy as np
 
 from kerasrec.data.log import FIELDS, UNKNOWN, Articles
 from kerasrec.features.encoded import Catalogue
+from kerasrec.serving.timeline import Timeline
 
 _FIELDS = list(FIELDS.values())
 
@@ -25,6 +26,7 @@ class ArticleIndex:
         self._rows: dict[str, int] = {}
         self._sections = {"": -1}
         self._columns: dict[tuple[str, str], np.ndarray] = {}
+        self._timeline = Timeline()
         self.put(articles, encoded)
 
     def __len__(self) -> int:
@@ -61,7 +63,12 @@ class ArticleIndex:
         self.vectors, self.sections, self._lengths = arrays["news"], own["sections"], own["lengths"]
         self.articles = Articles(*(own[name] for name in _FIELDS))  # type: ignore[arg-type]
         self.catalogue = Catalogue(len(self), arrays)
+        self._timeline.put(rows, articles.published)
         return rows
+
+    def newest(self, count: int, now: np.datetime64) -> np.ndarray:
+        """Up to `count` rows, the latest publication first, and none later than `now`."""
+        return self._timeline.newest(count, now)
 
     def directions(self, rows: np.ndarray) -> np.ndarray:
         """The vectors of `rows` at unit length."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import kerasrec
-from kerasrec.data.log import FIELDS, UNKNOWN, Articles
+from kerasrec.data.log import FIELDS, UNKNOWN, Articles, Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.models.ranker import Ranker
 from kerasrec.reading.options import MAX_CANDIDATES
@@ -167,12 +167,16 @@ class Recommender:
         with self._lock:
             self._activity.mark_stale(self._index.put(articles, encoded))
 
-    def observe(self, events: Iterable[Event | Mapping[str, Any]]) -> None:
+    def observe(self, events: Iterable[Event | Mapping[str, Any]] | Impressions) -> None:
         """Counts what readers were shown and clicked, for `live_ranker` and for readers who have no history.
 
         An event is a dict of the fields of `kerasrec.serving.messages.Event`. Time only moves forward: an event that is
         older than one of an earlier call counts as if it had happened together with that one.
         """
+        if isinstance(events, Impressions):
+            with self._lock:
+                self._activity.state.observe(events)
+            return
         checked = [coerce(Event, event) for event in events]
         with self._lock:
             self._activity.observe(checked)
