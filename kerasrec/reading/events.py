@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kerasrec.data.dataset import SPLITS
+from kerasrec.data.histories import Histories
 from kerasrec.data.log import UNKNOWN, Articles, Impressions, LoneClicks
 from kerasrec.data.ragged import Ragged
 from kerasrec.errors import KerasrecError
-from kerasrec.reading.histories import Histories
 from kerasrec.reading.indexing import ArticleIndex, check_candidates
 from kerasrec.reading.kinds import UNLABELLED, VIEW
 from kerasrec.reading.lists import attribute, find_lists, group
