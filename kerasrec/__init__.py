@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from kerasrec.saving.loading import load as load
     from kerasrec.serving.forgetting import forget as forget
     from kerasrec.serving.recommender import Recommender as Recommender
+    from kerasrec.serving.replay import evaluate_lists as evaluate_lists
     from kerasrec.settings import option as option
     from kerasrec.training.feeding import batches as batches
     from kerasrec.training.job import train as train
@@ -48,6 +49,7 @@ _HOMES = {
     "batches": "training.feeding",
     "distribute": "distribution",
     "evaluate": "evaluation.ranking",
+    "evaluate_lists": "serving.replay",
     "export": "exporting.bundle",
     "forget": "serving.forgetting",
     "grow": "models.growth",

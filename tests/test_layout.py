@@ -17,7 +17,8 @@ LEVELS = [
     {"models"},
     {"evaluation", "saving"},
     {"zoo", "report"},
-    {"training", "serving", "exporting"},
+    {"serving", "exporting"},
+    {"training"},
     {"cli"},
     {"__main__", "__init__"},
 ]

@@ -1,8 +1,7 @@
 """Measures models and baselines on one log, and gathers the results in a dictionary that is ready for JSON."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import chain, combinations, count
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.metrics import Measures, checked_scores, impression_metrics, summarize
 from kerasrec.report.bootstrap import RESAMPLES, Bootstrap, Estimate, estimate
-from kerasrec.report.scored import Scored
+from kerasrec.report.scored import Scored, named_apart
 from kerasrec.report.slices import slices
 from kerasrec.report.variety import variety
 from kerasrec.report.wording import added, verdict
@@ -50,7 +49,7 @@ def build_report(
         raise KerasrecError("A report needs at least one model, and k of at least 1.")
     labels = impressions.labels
     baselines = _baselines(impressions, earlier)
-    models = _named_apart(models, taken={baseline.label for baseline in baselines})
+    models = named_apart(models, taken={baseline.label for baseline in baselines})
     rankers = [*models, *baselines]
     measured = {ranker.label: impression_metrics(ranker.scores, labels, measures) for ranker in rankers}
     headline = summarize(measured[models[0].label])
@@ -110,16 +109,6 @@ def _baselines(impressions: Impressions, earlier: Impressions | None) -> list[Sc
         Scored("category affinity", category_affinity(impressions)),
         Scored("random", equal),
     ]
-
-
-def _named_apart(models: Sequence[Scored], taken: set[str]) -> list[Scored]:
-    """Numbers the models whose label is in use, such as two runs of one architecture."""
-    renamed = []
-    for model in models:
-        numbered = (replace(model, name=f"{model.name} #{number}") for number in count(2))
-        renamed.append(next(option for option in chain([model], numbered) if option.label not in taken))
-        taken.add(renamed[-1].label)
-    return renamed
 
 
 def _describe(impressions: Impressions) -> dict[str, Any]:

@@ -1,9 +1,12 @@
 """What a report needs to know about a ranker."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, count
 
 import numpy as np
+
+from kerasrec.evaluation.questions import Listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,3 +29,13 @@ class Scored:
     def label(self) -> str:
         """What tables call the ranker. One model may be in a report twice, in different modes."""
         return f"{self.name} ({self.mode})" if self.mode else self.name
+
+
+def named_apart[T: (Scored, Listed)](models: Sequence[T], taken: set[str]) -> list[T]:
+    """Numbers the models whose label is in use, such as two runs of one architecture."""
+    renamed = []
+    for model in models:
+        numbered = (replace(model, name=f"{model.name} #{number}") for number in count(2))
+        renamed.append(next(option for option in chain([model], numbered) if option.label not in taken))
+        taken.add(renamed[-1].label)
+    return renamed

@@ -36,10 +36,10 @@ def extent(report: Mapping[str, Any]) -> str:
     return text + (f" ({report['skipped']:,} more skipped for having one class)" if report["skipped"] else "")
 
 
-def verdict(subject: str, gaps: Mapping[str, Estimate], best: str) -> str:
-    """One sentence on a model, from its difference in AUC to each baseline. `best` names the best baseline."""
+def verdict(subject: str, gaps: Mapping[str, Estimate], best: str, metric: str = "AUC") -> str:
+    """One sentence on a model, from its difference in `metric` to each baseline. `best` names the best baseline."""
     gap = gaps[best]
-    figure = f"{points(gap['value'], signed=True)} AUC points against {best}"
+    figure = f"{points(gap['value'], signed=True)} {metric} points against {best}"
     if gap["low"] is None:
         return f"There are too few readers to tell whether {subject} beats the baselines ({figure})."
     clauses = []
@@ -49,6 +49,22 @@ def verdict(subject: str, gaps: Mapping[str, Estimate], best: str) -> str:
             clauses.append(f"{verb} {whole if len(names) == len(gaps) else _listed(names, ' and ')}")
     last = ", but " if clauses[0].startswith("beats") else ", and "
     return f"{subject} {_listed(clauses, last)} ({figure}, 95% interval {interval(gap, signed=True)})."
+
+
+def subject(name: str, among: int) -> str:
+    return name + (f", the best of the {among} compared," if among > 1 else "")
+
+
+def lists_verdict(name: str, among: int, gaps: Mapping[str, Estimate], best: str, reads_signals: bool) -> str:
+    """The verdict on the next click, and what to do unless the lists beat every baseline."""
+    sentence = f"Recommending from the whole catalogue, {verdict(subject(name, among), gaps, best, 'hit rate')}"
+    sides = {direction(gap) for gap in gaps.values()}
+    remedy = "train on more or later clicks" if reads_signals else "train live_ranker or add --live"
+    if -1 in sides:
+        return f"{sentence} Its lists are worse than a simple rule's: serve most_read for now, and {remedy}."
+    if 0 in sides and gaps[best]["low"] is not None:
+        return f"{sentence} Raise --questions to tell them apart, or {remedy}."
+    return sentence
 
 
 def added(gap: Estimate, best_epoch: int | None) -> str:
