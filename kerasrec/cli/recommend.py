@@ -1,7 +1,7 @@
 """`kerasrec recommend`."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
@@ -21,16 +21,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class RecommenderOptions:
-    model: str = option("", "A .keras file or a preset.")
+    model: str = option("", "A .keras file, a preset, or most_read.")
     articles: tuple[str, ...] = option((), "The catalogue: MIND's news.tsv, or your own articles. Repeatable.")
     shortlist: int = option(SHORTLIST, "How many articles are scored exactly, unless the score is a dot product.")
     clicks: bool = option(True, "Let signals use clicks. Give --noclicks if events will report views alone.")
+    attributes: tuple[str, ...] = option((), "A further column to put in answers. Repeatable. The default is all.")
 
 
 @dataclass(frozen=True)
 class Options(Checked):
     history: tuple[str, ...] = option((), "The articles that the reader clicked, oldest first, with commas between.")
     history_times: tuple[str, ...] = option((), "When each was clicked, with commas between. The default is just now.")
+    article: str = option("", "The article being read.")
     user: str = option("", "The reader's id, if they have one.")
     context: tuple[str, ...] = option((), "An events' column that the model reads, as device=mobile. Repeatable.")
     k: int = option(10, "The length of the list.", 1, MOST_RESULTS)
@@ -38,7 +40,14 @@ class Options(Checked):
     time: str = option("", "When the list is shown, such as 2024-03-13T09:05Z. The default is now.")
 
 
-OPTIONS = (RecommenderOptions, Options, Rules, Format, Backend, ReadOptions)
+@dataclass(frozen=True)
+class RuleFlags(Rules):
+    filter: tuple[str, ...] = option(  # type: ignore[assignment]
+        (), "A value that a field must have, as paywall=false. Repeatable: one field's values are alternatives."
+    )
+
+
+OPTIONS = (RecommenderOptions, Options, RuleFlags, Format, Backend, ReadOptions)
 
 
 def read_catalogue(flags: Flags) -> Articles:
@@ -57,25 +66,32 @@ def run(flags: Flags) -> str:
     options = flags.read(Options)
     history, zone = _ids(options.history), flags.read(ReadOptions).timezone
     clicks, time = _clicks(history, _ids(options.history_times), zone), as_time(options.time or None, zone)
-    if odd := [pair for pair in options.context if "=" not in pair]:
-        raise KerasrecError(f"--context takes NAME=VALUE, not {odd[0]!r}.")
-    context = dict(pair.split("=", 1) for pair in options.context)
-    given = flags.given(Rules)
-    rules = Rules(**{**given, **{name: _ids(given.get(name, ())) for name in ("block", "pin")}})
+    context, given = dict(_pairs(options.context, "context")), flags.given(RuleFlags)
+    wanted: dict[str, list[str]] = {}
+    for name, value in _pairs(given.get("filter", ()), "filter"):
+        wanted.setdefault(name, []).append(value)
+    rules = Rules(**{**given, "filter": wanted, **{name: _ids(given.get(name, ())) for name in ("block", "pin")}})
     articles = read_catalogue(flags)
     known = set(articles.ids)
     if history and known.isdisjoint(history):
         raise KerasrecError(f"The catalogue has none of the history's articles. Its ids look like {articles.ids[0]!r}.")
-    if unknown := [name for name in (*history, *rules.block) if name not in known]:
+    if unknown := [name for name in (*history, options.article, *rules.block) if name and name not in known]:
         logging.getLogger("kerasrec").warning(f"Not in the catalogue, so passed over: {', '.join(unknown)}.")
-    results = open_recommender(flags, articles).recommend(
-        clicks, options.k, user=options.user, context=context, explain=options.explain, time=time, **asdict(rules)
+    reader = {"history": clicks, "user": options.user, "context": context, "article": options.article}
+    (results,) = open_recommender(flags, articles).recommend_batch(
+        [reader], options.k, explain=options.explain, time=time, **asdict(rules)
     )
     return as_json([asdict(result) for result in results]) if flags.read(Format).json else _table(results)
 
 
 def _ids(lists: Iterable[str]) -> list[str]:
     return [name.strip() for names in lists for name in names.split(",") if name.strip()]
+
+
+def _pairs(values: Sequence[str], flag: str) -> list[list[str]]:
+    if odd := [pair for pair in values if "=" not in pair]:
+        raise KerasrecError(f"--{flag} takes NAME=VALUE, not {odd[0]!r}.")
+    return [pair.split("=", 1) for pair in values]
 
 
 def _clicks(ids: list[str], times: list[str], zone: str) -> History:
@@ -93,7 +109,7 @@ def _table(results: list[Recommendation]) -> str:
     lines = []
     for place, result in enumerate(results, 1):
         start = f"{place:>3}  {result.id:<{ids}}  {result.score:7.3f}  {result.category:<{categories}}  "
-        lines.append(start + result.title + " (pinned)" * result.pinned)
+        lines.append(start + result.title + " (pinned)" * result.pinned + " (explored)" * result.explored)
         lines += [f"{'':<{len(start)}}  because you read: {reason.title or reason.id}" for reason in result.because]
     # A title must not be able to break a line or steer the terminal.
     return "\n".join(line.translate(dict.fromkeys([*range(32), *range(127, 160)], " ")) for line in lines)

@@ -4,6 +4,7 @@ import json
 import logging
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from kerasrec.data.attributes import Attributes
 from kerasrec.data.log import FIELDS, Articles
 from kerasrec.errors import KerasrecError
 from kerasrec.reading.options import ReadOptions
-from kerasrec.reading.schemas import ARTICLES, parse_columns
+from kerasrec.reading.schemas import ARTICLES, EXPIRES, parse_columns
 from kerasrec.reading.sources import Source, read_table
-from kerasrec.reading.table import TEXT, Table, factorize, strings
+from kerasrec.reading.table import TEXT, Table, as_cells, factorize, strings
 from kerasrec.reading.times import parse_times
 
 logger = logging.getLogger("kerasrec")
@@ -50,7 +51,7 @@ def read_catalogue(source: Source, options: ReadOptions) -> Articles:
             earlier = table.where(firsts[codes[row]]).removeprefix(f"{table.name}, ")
             raise table.fault(row, f"article {columns[0][row]!r} is also on {earlier}, with other content. Keep one.")
         logger.warning("%s: repeated rows, each read once: %d.", table.name, repeats)
-    attributes = _with_entities(table.attributes, table.name)
+    attributes = _with_entities(_with_expiry(table, options), table.name)
     return Articles(**dict(zip(FIELDS.values(), columns, strict=True)), attributes=attributes).take(firsts)
 
 
@@ -62,6 +63,18 @@ def union(catalogues: Sequence[Articles]) -> Articles:
     columns = {name: np.concatenate([getattr(part, name) for part in distinct]) for name in FIELDS.values()}
     attributes = Attributes.joined([(part.attributes, len(part)) for part in distinct])
     return Articles(**columns, attributes=attributes).take(np.sort(np.unique(columns["ids"], return_index=True)[1]))
+
+
+def _with_expiry(table: Table, options: ReadOptions) -> Attributes:
+    """The other columns, with `expires` read as the times of publication are."""
+
+    def read(name: str) -> pa.Array:
+        if name != EXPIRES:
+            return table.attributes[name]
+        cells = replace(table, columns={name: as_cells(table.attributes[name])})
+        return pa.array(parse_times(cells, name, options, required=False))
+
+    return Attributes(table.attributes, read)
 
 
 def _with_entities(columns: Attributes, table: str) -> Attributes:

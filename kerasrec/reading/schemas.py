@@ -12,6 +12,8 @@ Places = dict[str, int]
 READER = "user_id="
 """With a column's name after it, the field of each column that may hold the reader, where a table has several."""
 OTHER = "other"
+EXPIRES = "expires"
+"""The further column of the articles that says when each is withdrawn."""
 
 
 @dataclass(frozen=True)

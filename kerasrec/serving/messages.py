@@ -1,7 +1,8 @@
 """What goes into a `Recommender` and what comes out, in outside ids."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from copy import copy
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from numbers import Integral
@@ -77,6 +78,8 @@ class Query:
     _: KW_ONLY
     context: Mapping[str, Any] = field(default_factory=dict)
     """Values for the events' other columns, such as the device."""
+    article: str | None = None
+    """The page being read. It counts as the last click."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.context, Mapping | None):
@@ -84,19 +87,30 @@ class Query:
         object.__setattr__(self, "context", dict(self.context or {}))
         object.__setattr__(self, "history", as_ids(self.history, "history", _as_click))
         object.__setattr__(self, "user", None if self.user is None else as_id(self.user, "user") or None)
+        object.__setattr__(self, "article", None if self.article is None else as_id(self.article, "article") or None)
 
     @cached_property
     def ids(self) -> list[str]:
-        """Those of the history's articles."""
-        return [click if isinstance(click, str) else click["id"] for click in self.history]
+        """Those of the history's articles, and last the one being read."""
+        ids = [click if isinstance(click, str) else click["id"] for click in self.history]
+        return ids if self.article is None or ids[-1:] == [self.article] else [*ids, self.article]
 
     @cached_property
     def times(self) -> np.ndarray:
-        """Those of the history's clicks. `NaT` counts as just now."""
-        return np.array([None if isinstance(x, str) else x["time"] for x in self.history], "datetime64[us]")
+        """When each of `ids` was clicked. `NaT` counts as just now."""
+        times = [None if isinstance(click, str) else click["time"] for click in self.history]
+        return np.array(times + [None] * (len(self.ids) - len(times)), "datetime64[us]")
 
     def without(self, article: str) -> Self:
-        return replace(self, history=[x for x, name in zip(self.history, self.ids, strict=True) if name != article])
+        """The query of a reader who never read an article. It is not checked again, which would take long."""
+        other, kept = copy(self), [place for place, name in enumerate(self.ids) if name != article]
+        vars(other).update(
+            history=tuple(self.history[place] for place in kept if place < len(self.history)),
+            article=None if self.article == article else self.article,
+            ids=[self.ids[place] for place in kept],
+            times=self.times[kept],
+        )
+        return other
 
 
 @dataclass(frozen=True)
@@ -136,3 +150,7 @@ class Recommendation:
     category: str = ""
     pinned: bool = False
     because: tuple[Reason, ...] = ()
+    explored: bool = False
+    """It has its slot because it is new and has had too few views."""
+    attributes: dict[str, Any] = field(default_factory=dict, hash=False)
+    """The article's further fields, such as its address."""

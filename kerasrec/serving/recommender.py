@@ -2,11 +2,11 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from numbers import Integral
-from typing import Any
+from itertools import batched
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -16,11 +16,21 @@ from kerasrec.errors import KerasrecError
 from kerasrec.models.ranker import Ranker
 from kerasrec.reading.options import MAX_CANDIDATES
 from kerasrec.serving import retrieval
-from kerasrec.serving.logs import ArticlesLike, as_articles
+from kerasrec.serving.changes import as_changes
+from kerasrec.serving.drafts import Draft, as_result
+from kerasrec.serving.explaining import Turns, reasons
+from kerasrec.serving.lists import Allows, Request, make_lists
+from kerasrec.serving.logs import ArticlesLike
 from kerasrec.serving.messages import Event, History, Query, Recommendation, Time, as_id, as_ids, as_time, coerce
 from kerasrec.serving.ranking import Ranking
-from kerasrec.serving.rules import COLD_DIVERSITY, MOST_RESULTS, SHORTLIST, Rules, best, choose
+from kerasrec.serving.rules import COLD_DIVERSITY, MOST_READ, MOST_RESULTS, SHORTLIST, Rules, as_count
 from kerasrec.serving.scorer import HISTORIES
+from kerasrec.serving.search import Search
+from kerasrec.serving.similarity import fill_with_similar
+from kerasrec.signals import SignalState
+
+type Readers = Iterable[Query | Mapping[str, Any]]
+type Outcome = list[Recommendation] | KerasrecError
 
 
 class Recommender:
@@ -29,12 +39,15 @@ class Recommender:
     Threads may share a recommender. It leaves the model as it is; make a new one after training the model further.
 
     Args:
-        model: A model, a `.keras` file or a preset's name.
+        model: A model, a `.keras` file a preset's name, or `"most_read"`, which needs no model.
         articles: `data.articles`, a table as `kerasrec.read_articles` takes it, or a list of dicts.
         shortlist: How many articles `recommend` scores exactly, where one dot product cannot score them all.
         clicks: Whether the events given to `observe` report clicks. If not, signals count views alone.
+        attributes: The further columns that answers carry and filters read. The default is all but vectors and records.
 
     Attributes:
+        name: The model's, or `most_read`.
+        model: `None` for `most_read`.
         columns: The articles' columns that the model reads.
 
     Example:
@@ -51,30 +64,61 @@ class Recommender:
         *,
         shortlist: int = SHORTLIST,
         clicks: bool = True,
+        attributes: Collection[str] | None = None,
     ) -> None:
-        self._shortlist, articles = _count(shortlist, "shortlist", MAX_CANDIDATES), as_articles(articles)
-        self.model = kerasrec.load(os.fspath(model)) if isinstance(model, str | os.PathLike) else model
-        if not isinstance(self.model, Ranker):
-            raise KerasrecError(f"A recommender needs a model of kerasrec, not {type(model).__name__}.")
-        self.columns = [name for feature in self.model.features.of_articles for name in feature.columns]
+        self._shortlist, self.model = as_count(shortlist, "shortlist", MAX_CANDIDATES), _as_model(model)
+        self.name = self.model.name if self.model else MOST_READ
+        features = self.model.features.of_articles if self.model else ()
+        self.columns = [name for feature in features for name in feature.columns]
         self._further = [name for name in self.columns if name not in FIELDS]
-        self._ranking, self._lock = Ranking(self.model, articles, self._shortlist, clicks), threading.Lock()
+        self._offered = None if attributes is None else as_ids(attributes, "attributes")
+        changes = as_changes(articles, self._further, self._offered)
+        self._ranking = Ranking(self.model, changes.articles, self._shortlist, clicks)
         self._index, self._activity = self._ranking.index, self._ranking.activity
+        self._index.describe(np.arange(len(self._index)), changes)
+        self._lock, self._adding, self._search = Turns(), threading.Lock(), Search()
 
     def __len__(self) -> int:
-        return len(self._index)
+        """The number of articles that were not taken down."""
+        return len(self._index) - self._index.removed_count
 
     def __contains__(self, article: str) -> bool:
-        return bool(len(self._index.known([as_id(article, "article")])))
+        return not self.unknown([article])
+
+    def unknown(self, ids: Iterable[str], time: Time | None = None) -> list[str]:
+        """Those of some articles that are not visible: absent, not yet published, expired or taken down."""
+        names, now = list(dict.fromkeys(as_ids(ids, "ids"))), as_time(time)
+        with self._lock:
+            visible = self._index.visible(self._index.rows(names), now)
+        return [name for name, shown in zip(names, visible.tolist(), strict=True) if not shown]
 
     @property
     def articles(self) -> Articles:
-        """The catalogue, with what was added, and without its further columns."""
+        """Every article that was given, visible or not, without the further columns."""
         return self._index.articles
 
+    def has(self, article: str) -> bool:
+        """Whether an article is one of `articles`. `in` tells whether it is visible now."""
+        return bool(len(self._index.known([as_id(article, "article")])))
+
     def published(self, article: str) -> np.datetime64:
-        """A known article's time of publication, or `NaT`."""
-        return self.articles.published[self._row(article)[0]]
+        """The time of publication of one of `articles`, or `NaT`."""
+        with self._lock:
+            if not self.has(article):
+                raise KerasrecError(f"There is no article {article!r}.")
+            return self.articles.published[self._index.rows([str(article)])[0]]
+
+    @property
+    def signals(self) -> SignalState:
+        """A copy of what has been counted. Set it to go on from such a copy."""
+        with self._lock:
+            return self._activity.state.copy()
+
+    @signals.setter
+    def signals(self, state: SignalState) -> None:
+        own = state.copy()
+        with self._lock:
+            self._activity.state = own
 
     def recommend(
         self,
@@ -82,6 +126,7 @@ class Recommender:
         k: int = 10,
         *,
         user: str | None = None,
+        article: str | None = None,
         context: Mapping[str, Any] | None = None,
         explain: bool = False,
         time: Time | None = None,
@@ -94,32 +139,52 @@ class Recommender:
                 with no time, the click was just now. Unknown ones are passed over.
             k: The length of the list.
             user: The reader's id, if they have one.
+            article: The page being read. It counts as the last click.
             context: The events' columns that the model reads, such as `{"device": "app"}`. A missing one is unknown.
             explain: Fill in `because`: the articles of the history whose removal lowers the score most.
             time: When the list is shown. The default is now.
             **rules: Fields of `kerasrec.serving.rules.Rules`.
         """
-        query = Query(history, user, context=context or {})
+        query = Query(history, user, context=context or {}, article=article)
         return self.recommend_batch([query], k, explain=explain, time=time, **rules)[0]
+
+    @overload
+    def recommend_batch(
+        self, readers: Readers, k: int = 10, *, return_errors: Literal[False] = False, **options: Any
+    ) -> list[list[Recommendation]]: ...
+
+    @overload
+    def recommend_batch(
+        self, readers: Readers, k: int = 10, *, return_errors: Literal[True], **options: Any
+    ) -> list[Outcome]: ...
 
     def recommend_batch(
         self,
-        readers: Iterable[Query | Mapping[str, Any]],
+        readers: Readers,
         k: int = 10,
         *,
+        return_errors: bool = False,
         explain: bool = False,
         time: Time | None = None,
         **rules: Any,
-    ) -> list[list[Recommendation]]:
-        """What `recommend` gives each of many readers, who are dicts with any of `history`, `user` and `context`."""
-        everyone, k = [coerce(Query, reader) for reader in readers], _count(k, "k", MOST_RESULTS)
-        checked, time, lists = coerce(Rules, rules), as_time(time), []
-        for start in range(0, len(everyone), HISTORIES):
-            with self._lock:  # released between packs, so that other threads get a turn
-                some, now = everyone[start : start + HISTORIES], self._activity.clock(time)
-                for query, match in zip(some, self._ranking.products(some, now), strict=True):
-                    lists.append(self._recommend(query, match, k, checked, explain, now))
-        return lists
+    ) -> list[Any]:
+        """What `recommend` gives each of many readers, who are scored together.
+
+        A reader is a dict of any arguments of `recommend` but `time`, which win over those of this call. With
+        `return_errors`, a reader's `KerasrecError` is returned in place of their list. The call takes as long as its
+        explanations do, so a server should not put a request for one beside others.
+        """
+        usual, now = Request(Query(), k, coerce(Rules, rules), explain), as_time(time)
+
+        def outcomes(some: Sequence[Any]) -> Sequence[Outcome]:
+            try:
+                return self._lists([usual.of(reader) for reader in some], now)
+            except KerasrecError as error:
+                if not return_errors:
+                    raise
+                return [error] if len(some) == 1 else [outcomes([reader])[0] for reader in some]
+
+        return [outcome for some in batched(readers, HISTORIES, strict=False) for outcome in outcomes(some)]
 
     def rank(
         self,
@@ -127,45 +192,85 @@ class Recommender:
         history: History = (),
         *,
         user: str | None = None,
+        article: str | None = None,
         context: Mapping[str, Any] | None = None,
         time: Time | None = None,
     ) -> list[Recommendation]:
-        """All the candidates, best first, with the scores of `kerasrec.score`. An unknown one scores `-inf`."""
-        ids, query = as_ids(candidates, "candidates"), Query(history, user, context=context or {})
-        if len(ids) > (most := self._ranking.scorer.longest_list if self.model.stages.listwise else MAX_CANDIDATES):
-            raise KerasrecError(f"{self.model.name} ranks up to {most:,} candidates at once, not {len(ids):,}.")
-        if not ids:
-            return []
+        """The candidates, best first, with the scores of `kerasrec.score`.
+
+        One that is not yet published, has expired or was taken down is left out. An unknown one scores `-inf`.
+        """
+        ids, now = as_ids(candidates, "candidates"), as_time(time)
+        query = Query(history, user, context=context or {}, article=article)
+        if len(ids) > (most := self._ranking.scorer.longest_list if self._is_listwise else MAX_CANDIDATES):
+            raise KerasrecError(f"{self.name} ranks up to {most:,} candidates at once, not {len(ids):,}.")
         with self._lock:
-            rows, now = self._index.rows(ids), self._activity.clock(time)
-            scores = self._ranking.scores([query], rows, now, as_shown=True)[0]
-            order = np.argsort(-scores, kind="stable")
-            return self._results(rows[order], scores[order], [ids[place] for place in order])
+            ids = self._index.not_withheld(ids, now)
+            if not len(rows := self._index.rows(ids)):
+                return []
+            scores = self._ranking.scores([query], rows, self._activity.clock(now), as_shown=True)[0]
+            results = [
+                Recommendation(name, -np.inf) if row == UNKNOWN else as_result(self._index, row, score)
+                for name, row, score in zip(ids, rows.tolist(), scores.tolist(), strict=True)
+            ]
+        return sorted(results, key=lambda result: -result.score)
 
     def similar(self, article: str, k: int = 10, *, time: Time | None = None, **rules: Any) -> list[Recommendation]:
-        """The `k` other articles whose news vectors have the highest cosine with this one's, under the same rules."""
-        k, checked = _count(k, "k", MOST_RESULTS), coerce(Rules, rules)
+        """The `k` articles most like this one by the cosine of their news vectors, with a lead for fresh ones."""
+        name, k, now = as_id(article, "article"), as_count(k, "k", MOST_RESULTS), as_time(time)
+        checked = coerce(Rules, rules)
         with self._lock:
-            row = self._row(article)
-            pins, allowed = checked.admit(self._index, row, self._activity.clock(time))
-            cosines = self._index.likeness(row)
-            rows = np.concatenate([pins, best(cosines, allowed, *self._pool(k, checked, len(pins)))])
-            chosen = choose(self._index, rows, cosines[rows], len(pins), k, checked)
-            return self._results(rows[chosen], cosines[rows[chosen]], pins=len(pins))
+            if not self._index.visible(row := self._index.rows([name]), now):
+                raise KerasrecError(f"There is no article {name!r}.")
+            draft = Draft(self._index, checked, k, now, article=name)
+            fill_with_similar(draft, self._index, row[0], now)
+            return draft.results()
+
+    def search(self, text: str = "", k: int = 20, offset: int = 0, *, time: Time | None = None) -> list[Recommendation]:
+        """The latest additions whose title or category holds every word of `text`, whatever the case and accents.
+
+        An article whose id is `text` comes first. `offset` skips that many results. They have no score.
+        """
+        if not isinstance(text, str):
+            raise KerasrecError(f"The search must be text, not {type(text).__name__}.")
+        end, now = as_count(k, "k", MOST_RESULTS) + as_count(offset, "offset", 2**31, 0), as_time(time)
+
+        def visible(rows: np.ndarray) -> np.ndarray:
+            with self._lock:
+                return self._index.visible(rows, now)
+
+        rows = self._search.rows(text, lambda: self.articles, visible, end)
+        with self._lock:
+            named = self._index.rows([text.strip()])
+            rows = list(dict.fromkeys([*named[self._index.visible(named, now)].tolist(), *rows]))
+            return [as_result(self._index, row, np.nan) for row in rows[offset:end]]
 
     def add_articles(self, articles: ArticlesLike) -> None:
-        """Makes articles available at once, with no training. One whose id is known takes the old one's place."""
+        """Makes articles available at once, with no training. They may have `expires` and any further fields.
+
+        For a known id, what a dict leaves out or a table leaves empty stays as it was. `None` in a dict clears a field.
+        """
         with self.adding(articles):
             pass
 
     @contextmanager
     def adding(self, articles: ArticlesLike) -> Iterator[None]:
         """`add_articles` in two steps: a bad article is refused on entry, and all are added if the block succeeds."""
-        articles = as_articles(articles, self._further)
-        encoded = self._ranking.scorer.encode_all(articles)  # the slow part, during which requests go on
-        yield
+        with self._adding:  # a correction builds on the one before
+            changes = as_changes(articles, self._further, self._offered, self._index)
+            encoded = self._ranking.scorer.encode_all(changes.articles)  # the slow part, during which requests go on
+            yield
+            with self._lock:
+                rows = self._index.put(changes.articles, encoded)
+                self._index.describe(rows, changes)
+                self._search.note(rows)
+                self._activity.mark_stale(rows)
+
+    def remove(self, ids: Iterable[str]) -> None:
+        """Takes articles down for good. They stay down even if they are added later, or again."""
+        names = as_ids(ids, "ids")
         with self._lock:
-            self._activity.mark_stale(self._index.put(articles, encoded))
+            self._index.remove(names)
 
     def observe(self, events: Iterable[Event | Mapping[str, Any]] | Impressions) -> None:
         """Counts what readers were shown and clicked, for `live_ranker` and for readers who have no history.
@@ -192,76 +297,98 @@ class Recommender:
             self._ranking.users.discard(name)
             self._activity.state.forget(name)
 
-    def shortlist_recall(
-        self, readers: Iterable[Query | Mapping[str, Any]], k: int = 10, *, time: Time | None = None
-    ) -> float:
-        """The share of the readers' best `k` unread articles, by exact scores for all, that `recommend` finds.
+    def shortlist_recall(self, readers: Readers, k: int = 10, *, time: Time | None = None) -> float:
+        """The share of the readers' best `k`, with every allowed article scored, that their shortlists hold.
 
         This is slow. A listwise model scores the catalogue as one list, for which it compiles a shape.
         """
         found: list[bool] = []
+        k, now = as_count(k, "k", MOST_RESULTS), as_time(time)
         for query in (coerce(Query, reader) for reader in readers):
-            (listed,) = self.recommend_batch([query], k, time=time, diversity=0)
             with self._lock:
-                now = self._activity.clock(time)
-                _, allowed = Rules().admit(self._index, self._index.known(query.ids), now)
-                if listed and not self._ranking.is_cold(query):
-                    rows = np.flatnonzero(allowed)
-                    exact = rows[np.argsort(-self._ranking.scores([query], rows, now)[0], kind="stable")[:k]]
-                    found.extend(np.isin(exact, self._index.rows(article.id for article in listed)))
+                allows, clock = Draft(self._index, Rules(), k, now, query.ids).allows, self._activity.clock(now)
+                if len(rows := np.flatnonzero(allows(np.arange(len(self._index))))):
+                    best = rows[np.argsort(-self._next_click([query], [rows], clock)[0], kind="stable")[:k]]
+                    found.extend(np.isin(best, self._shortlists([query], clock, [allows], k)[0]))
         if not found:
-            raise KerasrecError("The recall needs a reader with a history, and articles that they have not read.")
+            raise KerasrecError("The recall needs a reader, and articles that they have not read.")
         return float(np.mean(found))
 
-    def _recommend(
-        self, query: Query, match: np.ndarray | None, k: int, rules: Rules, explain: bool, now: np.datetime64
+    @property
+    def _is_listwise(self) -> bool:
+        return bool(self.model and self.model.stages.listwise)
+
+    def _lists(self, requests: Sequence[Request], now: np.datetime64) -> list[list[Recommendation]]:
+        with self._lock:
+            requests = [self._with_diversity(request) for request in requests]
+            drafts = make_lists(requests, now, self._index, self._activity, self._shortlists, self._next_click)
+            lists = [draft.results() for draft in drafts]
+        return [
+            self._explained(results, request.query, draft, now) if request.explain else results
+            for request, draft, results in zip(requests, drafts, lists, strict=True)
+        ]
+
+    def _with_diversity(self, request: Request) -> Request:
+        """A model that reads text alone has nothing to go on for a stranger, and so offers some of everything."""
+        open_to_it = request.rules.diversity is None and self.model and not self.model.signals
+        if open_to_it and self._ranking.is_cold(request.query):
+            return replace(request, rules=replace(request.rules, diversity=COLD_DIVERSITY))
+        return request
+
+    def _explained(
+        self, results: list[Recommendation], query: Query, draft: Draft, now: np.datetime64
     ) -> list[Recommendation]:
-        index, ranking, cold = self._index, self._ranking, self._ranking.is_cold(query)
-        if cold and rules.diversity is None:
-            rules = replace(rules, diversity=COLD_DIVERSITY)
-        pins, allowed = rules.admit(index, index.known(query.ids), now)
-        pins, has_signals = pins[:k], bool(self.model.signals)
-        count, sections, cap = self._pool(k, rules, len(pins))
-        match = ranking.estimates(query, allowed, now) if match is None else match
-        if cold or has_signals:
-            appeal = retrieval.general_appeal(index, match, ranking.trend(now))
-        if has_signals:
-            rows = retrieval.live_shortlist(index, match, appeal, allowed, count, cap)
-        else:
-            match = appeal if cold else match
-            rows = best(match, allowed, count, sections, cap)
-        if not len(rows := np.concatenate([pins, rows])):
-            return []
-        rescored = has_signals or not (cold or self.model.stages.is_dot)
-        scores = ranking.scores([query], rows, now)[0] if rescored else match[rows]
-        chosen = np.array(choose(index, rows, scores, len(pins), k, rules))
-        results = self._results(rows[chosen], scores[chosen], pins=len(pins))
-        if not (explain and len(index.known(query.ids))):
+        if not (self.model and results):
             return results
-        reasons = ranking.reasons(query, rows, chosen, now)
-        return [replace(result, because=because) for result, because in zip(results, reasons, strict=True)]
+        with self._lock:
+            read = self._index.known(query.ids)[-self.model.options.history_length :]
+            read = np.unique(read[self._index.visible(read, now)])
+            clicks = dict(zip(self.articles.ids[read], self.articles.titles[read], strict=True))
+        if not clicks:
+            return results
+        # Only to a listwise model do the other candidates make a difference.
+        rows, places = (draft.rows, draft.chosen) if self._is_listwise else (draft.rows[draft.chosen], slice(None))
 
-    def _pool(self, k: int, rules: Rules, pins: int) -> tuple[int, np.ndarray, int | None]:
-        """The last arguments of `best`, for a pool in which the rules find enough categories to fill the list."""
-        size, most = max(self._shortlist, k), min(rules.max_per_category or k, k)
-        share = min(most / k, 0.25 if rules.diversity else 1)
-        return size - min(pins, k), self._index.sections, max(int(size * share), most) if share < 1 else None
+        def score(queries: Sequence[Query]) -> np.ndarray:
+            return np.array(self._next_click(queries, [rows] * len(queries), self._activity.clock(now)))[:, places]
 
-    def _row(self, article: str) -> np.ndarray:
-        if not len(row := self._index.known([as_id(article, "article")])):
-            raise KerasrecError(f"There is no article {article!r}.")
-        return row
+        found = reasons(query, clicks, score, self._lock.patiently)
+        return [replace(result, because=because) for result, because in zip(results, found, strict=True)]
 
-    def _results(
-        self, rows: np.ndarray, scores: np.ndarray, ids: Sequence[str] | None = None, pins: int = 0
-    ) -> list[Recommendation]:
-        articles = self._index.articles
-        texts = (np.where(rows == UNKNOWN, "", column[rows]) for column in (articles.titles, articles.categories))
-        columns = ids or articles.ids[rows], scores.tolist(), *texts, (np.arange(len(rows)) < pins).tolist()
-        return [Recommendation(*values) for values in zip(*columns, strict=True)]
+    def _shortlists(
+        self, queries: Sequence[Query], now: np.datetime64, allows: Sequence[Allows], least: int
+    ) -> list[np.ndarray]:
+        index, ranking, count, lists = self._index, self._ranking, max(self._shortlist, least), []
+        for query, allow, match in zip(queries, allows, ranking.products(queries, now), strict=True):
+            allowed = allow(np.arange(len(index)))
+            match = ranking.estimates(query, allowed, now) if match is None else match
+            if self.model.signals or ranking.is_cold(query):
+                appeal = retrieval.general_appeal(index, match, ranking.trend(now))
+                if self.model.signals:
+                    lists.append(retrieval.live_shortlist(index, match, appeal, allowed, count, None))
+                    continue
+                match = appeal
+            lists.append(retrieval.best(match, allowed, count, index.sections, None))
+        return lists
+
+    def _next_click(
+        self, queries: Sequence[Query], lists: Sequence[np.ndarray], now: np.datetime64
+    ) -> list[np.ndarray]:
+        index, ranking, scores = self._index, self._ranking, []
+        for query, rows in zip(queries, lists, strict=True):
+            if self.model.signals or not ranking.is_cold(query):
+                scores.append(ranking.scores([query], rows, now)[0])
+            else:
+                (match,) = ranking.products([query], now)
+                match = ranking.estimates(query, np.ones(len(index), bool), now) if match is None else match
+                scores.append(retrieval.general_appeal(index, match, ranking.trend(now))[rows])
+        return scores
 
 
-def _count(value: Any, name: str, most: int) -> int:
-    if not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise KerasrecError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
-    return int(value)
+def _as_model(model: Ranker | str | os.PathLike[str]) -> Ranker | None:
+    if isinstance(model, str) and model == MOST_READ:
+        return None
+    loaded = kerasrec.load(os.fspath(model)) if isinstance(model, str | os.PathLike) else model
+    if not isinstance(loaded, Ranker):
+        raise KerasrecError(f"A recommender needs a model of kerasrec, not {type(model).__name__}.")
+    return loaded

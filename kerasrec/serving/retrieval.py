@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from kerasrec.serving.index import ArticleIndex
-from kerasrec.serving.rules import HOUR, best
+from kerasrec.serving.rules import HOUR
 
 TREND_WEIGHT = 2.0
 """A model with signals learns which of the articles that were *shown* gets the click, and so has never seen a stale
@@ -99,6 +99,25 @@ def live_shortlist(
         parts.append(best(match + weight * appeal, allowed, len(share), index.sections, limit))
         allowed[parts[-1]] = False
     return np.concatenate(parts)
+
+
+def best(values: np.ndarray, allowed: np.ndarray, count: int, sections: np.ndarray, cap: int | None) -> np.ndarray:
+    """The `count` allowed rows with the highest values, best first, and with at most `cap` of them in one section."""
+    costs = np.where(allowed, -values, np.inf)
+    room = np.append(np.full(sections.max() + 1, cap or count), count)  # the last is for articles with no category
+    found: list[int] = []
+    while len(found) < count and np.isfinite(costs).any():
+        rows = np.argpartition(costs, min(count, len(costs)) - 1)[:count]
+        rows = rows[np.isfinite(costs[rows])]
+        rows = rows[np.lexsort([rows, costs[rows]])]
+        if not cap:
+            return rows
+        for row, section in zip(rows.tolist(), sections[rows].tolist(), strict=True):
+            if room[section]:
+                room[section] -= 1
+                found.append(row)
+        costs[rows] = costs[room[sections] == 0] = np.inf  # look again, past these rows and the full sections
+    return np.array(found[:count], np.intp)
 
 
 def _standard(values: np.ndarray) -> np.ndarray:

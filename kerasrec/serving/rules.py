@@ -1,19 +1,19 @@
-"""An editor's say in a list: which articles may appear, and how the best of them are chosen."""
+"""An editor's say in a list."""
 
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral, Real
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from kerasrec.data.log import UNKNOWN
 from kerasrec.errors import KerasrecError
 from kerasrec.serving.messages import as_ids
 from kerasrec.settings import Checked, option
 
-if TYPE_CHECKING:  # `--help` reads the rules, and should not wait for pandas
-    from kerasrec.serving.index import ArticleIndex
-
+MOST_READ = "most_read"
+"""The name of the recommender that has no model."""
 MOST_RESULTS = 1000
 SHORTLIST = 256
 """How many articles a list is chosen from."""
@@ -25,85 +25,62 @@ HOUR = np.timedelta64(1, "h")
 class Rules(Checked):
     """The keyword arguments of `Recommender.recommend`, and the flags of `kerasrec recommend`."""
 
-    block: tuple[str, ...] = option((), "Articles to leave out.")
+    block: tuple[str, ...] = option((), "Articles to leave out, with any that have the same title.")
     pin: tuple[str, ...] = option((), "Articles to put first, in this order, for a reader who has not read them.")
+    filter: dict[str, Any] | None = option(None, "Fields, each with the values that it may have.")  # noqa: RUF009
     max_age_hours: float | None = option(None, "Leave out older articles, and those with no time of publication.", 0)
     max_per_category: int | None = option(None, "The most articles of one category.", 1)
     diversity: float | None = option(
         None,
         "From 0, the order of the scores, to 1, each article as unlike those above it as can be. The default is 0, or "
-        f"{COLD_DIVERSITY} for a reader of whom nothing is known.",
+        f"{COLD_DIVERSITY} where a model without signals knows nothing of the reader.",
         0,
         1,
     )
     keep_read: bool = option(False, "Allow articles that are in the history.")
+    explore: float = option(0.02, "The share of the slots that go to new articles with too few views.", 0, 1)
 
     def __post_init__(self) -> None:
         for name, kind in ("max_age_hours", Real), ("max_per_category", Integral), ("diversity", Real):
             if not isinstance(value := getattr(self, name), kind | None):
                 raise KerasrecError(f"{name} must be a {'whole ' * (kind is Integral)}number, not {value!r}.")
+        if not isinstance(self.explore, Real):
+            raise KerasrecError(f"explore must be a number, not {self.explore!r}.")
         super().__post_init__()
         for name in "block", "pin":
             object.__setattr__(self, name, tuple(dict.fromkeys(as_ids(getattr(self, name), name))))
         if both := set(self.block) & set(self.pin):
             raise KerasrecError(f"{min(both)!r} is both blocked and pinned.")
-
-    def admit(self, index: ArticleIndex, history: np.ndarray, now: np.datetime64) -> tuple[np.ndarray, np.ndarray]:
-        """The rows to pin, and for every row whether it may fill one of the other places."""
-        pins, published = index.rows(self.pin), index.articles.published
-        if UNKNOWN in pins:
-            raise KerasrecError(f"Cannot pin {self.pin[pins.argmin()]!r}: there is no such article.")
-        allowed = ~(published > now)
-        allowed[index.known(self.block)] = False
-        if not self.keep_read:
-            allowed[history] = False
-        pins = pins[allowed[pins]]
-        allowed[pins] = False
-        if self.max_age_hours is not None:
-            if np.isnat(published).all():
-                raise KerasrecError("max_age_hours needs times of publication, and no article has one.")
-            allowed &= (now - published) / HOUR <= self.max_age_hours
-        return pins, allowed
+        if not isinstance(self.filter, Mapping | None):
+            raise KerasrecError(f"filter must be a dict of fields and values, not {type(self.filter).__name__}.")
+        object.__setattr__(self, "filter", {name: _as_values(x, name) for name, x in (self.filter or {}).items()})
 
 
-def best(values: np.ndarray, allowed: np.ndarray, count: int, sections: np.ndarray, cap: int | None) -> np.ndarray:
-    """The `count` allowed rows with the highest values, best first, and with at most `cap` of them in one section."""
-    costs = np.where(allowed, -values, np.inf)
-    room = np.append(np.full(sections.max() + 1, cap or count), count)  # the last is for articles with no category
-    found: list[int] = []
-    while len(found) < count and np.isfinite(costs).any():
-        rows = np.argpartition(costs, min(count, len(costs)) - 1)[:count]
-        rows = rows[np.isfinite(costs[rows])]
-        rows = rows[np.lexsort([rows, costs[rows]])]
-        if not cap:
-            return rows
-        for row, section in zip(rows.tolist(), sections[rows].tolist(), strict=True):
-            if room[section]:
-                room[section] -= 1
-                found.append(row)
-        costs[rows] = costs[room[sections] == 0] = np.inf  # look again, past these rows and the full sections
-    return np.array(found[:count], np.intp)
+def as_count(value: Any, name: str, most: int, least: int = 1) -> int:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise KerasrecError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    return int(value)
 
 
-def choose(index: ArticleIndex, rows: np.ndarray, scores: np.ndarray, pins: int, k: int, rules: Rules) -> list[int]:
-    """Up to `k` places in `rows`: the first `pins`, then the best of the rest under the cap and the diversity.
+def matcher(wanted: Iterable[Any]) -> Callable[[Any], bool]:
+    """Tells whether an attribute is one of a filter's values or, if it is a list, holds one."""
+    keys = set(map(_key, wanted))
 
-    Diversity is maximal marginal relevance (Carbonell and Goldstein, 1998). Two articles are alike in equal parts by
-    the cosine of their vectors and by sharing a category.
-    """
-    sections, diversity = index.sections[rows], rules.diversity or 0.0
-    merit = scores.astype(np.float64)
-    if diversity and len(rows) > pins:
-        merit = (1 - diversity) * (merit - merit[pins:].min()) / max(np.ptp(merit[pins:]), 1e-12)
-    directions, likeness = index.directions(rows), np.zeros(len(rows))
-    chosen: list[int] = []
-    while len(chosen) < k and np.isfinite(merit).any():
-        place = len(chosen) if len(chosen) < pins else int(np.argmax(merit - diversity * likeness))
-        chosen.append(place)
-        kin = (sections == sections[place]) & (sections >= 0)
-        merit[place] = -np.inf
-        if rules.max_per_category and kin[chosen].sum() >= rules.max_per_category:
-            merit[pins:][kin[pins:]] = -np.inf
-        if diversity:
-            likeness = np.maximum(likeness, (directions @ directions[place] + kin) / 2)
-    return chosen
+    @cache
+    def matches(value: Any) -> bool:
+        return not keys.isdisjoint(map(_key, (value or [None]) if isinstance(value, tuple) else [value]))
+
+    return matches
+
+
+def _as_values(values: Any, name: str) -> tuple[Any, ...]:
+    listed = tuple(values) if isinstance(values, list | tuple | set | frozenset | np.ndarray) else (values,)
+    if odd := [value for value in listed if not isinstance(value, str | Real | np.bool_ | None)]:
+        raise KerasrecError(f"The filter on {name!r} takes text, numbers and booleans, not {type(odd[0]).__name__}.")
+    return listed
+
+
+def _key(value: Any) -> str:
+    """One spelling of a value, since a CSV file and a flag give as text what JSON gives as a number or a boolean."""
+    text = "" if value is None else str(value).casefold()
+    return {"true": "1", "false": "0"}.get(text, text if isinstance(value, str) else text.removesuffix(".0"))

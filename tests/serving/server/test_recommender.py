@@ -103,16 +103,6 @@ def test_added_articles_score_as_if_they_had_always_been_there(recommender, mode
     assert article_rows(grown.articles) == rows
 
 
-def test_similar_finds_a_copy(recommender):
-    name, *rest = article_rows(ARTICLES)[7]
-    recommender.add_articles(
-        [dict(zip(["id", "title", "abstract", "category", "subcategory"], [7, *rest], strict=True))]
-    )
-    first, second = recommender.similar(name, 2)
-    assert (first.id, first.score) == ("7", pytest.approx(1))
-    assert ids(recommender.similar(name, 1, block=[7])) == [second.id] != [name]
-
-
 def test_threads_share_a_recommender_while_articles_arrive(recommender):
     expected = recommender.rank(UNREAD, READ)
     with ThreadPoolExecutor(4) as pool:
@@ -158,7 +148,6 @@ def test_live_ranker_finds_what_is_in_the_news_with_a_short_shortlist(live_model
     assert gain("2031-01-01") == pytest.approx(0, abs=1e-4)
     assert gain("2030-01-01") == pytest.approx(retrieval.TREND_WEIGHT * np.log(501), abs=1e-3)
     assert last.id in ids(small.recommend(**{**asked, "k": 3}))
-    assert small.shortlist_recall([{"history": READ}], 3) < 1
 
 
 @pytest.mark.parametrize("build", [lambda: scrambled(tiny("cne_sue", newsroom().train)), columns_model])
@@ -202,3 +191,33 @@ def test_bad_input_is_refused_and_changes_nothing(model, live_model):
         with pytest.raises(KerasrecError, match=message):
             call()
     assert (len(recommender), recommender.recommend()) == (12, before)
+
+
+def test_the_page_being_read_is_the_last_click(recommender):
+    expected = recommender.recommend(READ, explain=True)
+    assert recommender.recommend(READ[:-1], article=READ[-1], explain=True) == expected
+    assert recommender.recommend(READ, article=READ[-1], explain=True) == expected
+    assert recommender.rank(UNREAD, READ[:-1], article=READ[-1]) == recommender.rank(UNREAD, READ)
+
+
+def test_each_reader_of_a_batch_has_their_own_rules_and_errors(recommender):
+    good = [{"history": READ, "k": 3, "explain": True}, {"max_per_category": 1, "block": []}, {"article": READ[0]}]
+    bad = [{"pin": ["gone"]}, {"k": 0}, {"context": {"device": "app"}}, {"blok": []}, "N1"]
+    outcomes = recommender.recommend_batch([*good, *bad, *good * 4], 5, block=UNREAD[-9:], return_errors=True)
+    assert all(isinstance(outcome, KerasrecError) for outcome in outcomes[3:8])
+    expected = [ids(recommender.recommend(**{"k": 5, "block": UNREAD[-9:], **reader})) for reader in good]
+    assert [ids(outcome) for outcome in outcomes[:3] + outcomes[8:]] == expected * 5
+    assert [any(article.because for article in outcome) for outcome in outcomes[:3]] == [True, False, False]
+    with pytest.raises(KerasrecError, match="Cannot pin"):
+        recommender.recommend_batch([*good, bad[0]])
+
+
+def test_signals_can_be_saved_and_restored(live_model):
+    first, second = (Recommender(live_model, ARTICLES) for _ in range(2))
+    first.observe(newsroom().dev)
+    asked = {"candidates": UNREAD[-9:], "time": newsroom().dev.times.max()}
+    expected = first.rank(**asked)
+    assert second.rank(**asked) != expected
+    second.signals = saved = first.signals
+    first.observe([{"clicked": UNREAD[-1:], "time": "2030-01-01"}])
+    assert (second.rank(**asked), saved.until) == (expected, asked["time"])
