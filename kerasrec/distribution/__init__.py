@@ -34,12 +34,17 @@ class Cluster(Checked):
         if self.coordinator and not self.coordinator.rpartition(":")[2].isdecimal():
             raise KerasrecError(f"--coordinator must have the form HOST:PORT, but is {self.coordinator!r}.")
 
+    @property
+    def has_peers(self) -> bool:
+        """Whether other processes take part."""
+        return bool(self.coordinator) or _launched()
+
     def join(self) -> Replicas:
         """Waits for the other processes, if there are any."""
         from kerasrec.distribution.replicas import Replicas
         from kerasrec.distribution.strategies import JaxReplicas, TensorFlowReplicas, TorchReplicas
 
-        name, launched = backend.current(), int(os.environ.get("WORLD_SIZE", 1)) > 1 and "LOCAL_RANK" in os.environ
+        name, launched = backend.current(), _launched()
         self._check(name, launched)
         if launched:
             return TorchReplicas()
@@ -63,6 +68,10 @@ class Cluster(Checked):
             raise KerasrecError("torchrun needs --backend=torch. JAX needs no launcher, and --coordinator joins hosts.")
         if name == "torch" and (self.coordinator or (self.distribute and "LOCAL_RANK" not in os.environ)):
             raise KerasrecError(f"torch trains with a process for each device. Start them with: {_TORCHRUN}")
+
+
+def _launched() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1 and "LOCAL_RANK" in os.environ
 
 
 def distribute(coordinator: str = "", processes: int = 1, process_id: int = 0) -> Replicas:

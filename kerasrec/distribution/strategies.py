@@ -19,6 +19,7 @@ class JaxReplicas(Replicas):
 
         self.count, self.processes, self.process_id = jax.device_count(), jax.process_count(), jax.process_index()
         self._distribution = keras.distribution.DataParallel(auto_shard_dataset=False)
+        self.largest(0)  # opens the links now, since opening them waits only briefly for a busy process
 
     @staticmethod
     def devices(cpus: bool) -> list[Any]:
@@ -89,7 +90,11 @@ class TensorFlowReplicas(Replicas):
 
 
 class TorchReplicas(Replicas):
-    """The processes of `torchrun`, each with one device."""
+    """The processes of `torchrun`, each with one device.
+
+    While torch has a default process group, Keras wraps every model that it runs in a `DistributedDataParallel` that
+    refuses frozen models and unused weights. Only the twin is to be distributed, so the group is held here instead.
+    """
 
     def __init__(self) -> None:
         import torch
@@ -100,26 +105,28 @@ class TorchReplicas(Replicas):
             torch.distributed.init_process_group("cpu:gloo,cuda:nccl" if gpu else "gloo")
         self.count = self.processes = torch.distributed.get_world_size()
         self.process_id = torch.distributed.get_rank()
+        self._group, torch.distributed.group.WORLD = torch.distributed.group.WORLD, None
 
     def from_chief(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
         import torch
 
         tensors = [torch.tensor(array) for array in arrays]
         for tensor in tensors:
-            torch.distributed.broadcast(tensor, 0)
+            torch.distributed.broadcast(tensor, group=self._group, group_src=0)
         return [tensor.numpy() for tensor in tensors]
 
     def largest(self, number: int) -> int:
         import torch
 
         tensor = torch.tensor(int(number))
-        torch.distributed.all_reduce(tensor, torch.distributed.ReduceOp.MAX)
+        torch.distributed.all_reduce(tensor, torch.distributed.ReduceOp.MAX, self._group)
         return int(tensor)
 
     def _twin(self, model: keras.Model) -> keras.Model:
-        return TorchTwin(model, self.count)
+        return TorchTwin(model, self._group)
 
     def _part(self) -> None:
         import torch
 
+        torch.distributed.group.WORLD = self._group
         torch.distributed.destroy_process_group()

@@ -98,27 +98,28 @@ class TensorFlowTwin(Twin):
 
 
 class TorchTwin(Twin):
-    def __init__(self, model: keras.Model, replicas: int) -> None:
+    def __init__(self, model: keras.Model, group: Any) -> None:
         import torch
 
         super().__init__(model)
-        parallel = torch.nn.parallel.DistributedDataParallel(self.copy, static_graph=True)  # allows unused weights
+        # A static graph may have unused weights.
+        parallel = torch.nn.parallel.DistributedDataParallel(self.copy, process_group=group, static_graph=True)
         # Keras would take a module for another layer, with weights of its own.
-        self.replicas, self.in_parallel = replicas, parallel.__call__
+        self.group, self.in_parallel = group, parallel.__call__
 
     def train_step(self, step: Step) -> dict[str, Tensor]:
         import torch
 
         def total(value: Tensor) -> Tensor:
             value = value.detach().clone()
-            torch.distributed.all_reduce(value)
+            torch.distributed.all_reduce(value, group=self.group)
             return value
 
         inputs, labels, weights = step
         share = weights.sum() / total(weights.sum())
         self.zero_grad()
         loss = share * self.compute_loss(inputs, labels, self.in_parallel(inputs, training=True), weights)
-        self.optimizer.scale_loss(loss * self.replicas).backward()  # the wrapper takes the mean of the gradients
+        self.optimizer.scale_loss(loss * self.group.size()).backward()  # the wrapper takes the mean of the gradients
         with torch.no_grad():
             self.optimizer.apply([weight.value.grad for weight in self.trainable_weights], self.trainable_weights)
         return self.logs(total(loss))

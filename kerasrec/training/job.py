@@ -8,6 +8,7 @@ import logging
 import os
 import signal
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from kerasrec.training.options import Output, Run
 
 if TYPE_CHECKING:
     from kerasrec.data.dataset import Dataset
+    from kerasrec.distribution.replicas import Replicas
     from kerasrec.models.ranker import Ranker
 
 
@@ -92,6 +94,8 @@ class Job:
     """Where a run with no `output` gets a numbered folder. `None` keeps it in memory."""
     record: Mapping[str, Any] = field(default_factory=dict)
     """Further entries for `config.json`."""
+    peers: Replicas | None = None
+    """The processes of `cluster`, already joined, if there are several."""
 
     @classmethod
     def checked(cls, model: Any, data: Any, seeds: Iterable[int] | None, options: Mapping[str, Any]) -> Self:
@@ -116,10 +120,13 @@ class Job:
         if folders.tensorboard and not importlib.util.find_spec("tensorboard"):
             raise KerasrecError("--tensorboard needs TensorBoard. Install it with: pip install tensorboard")
         record = {name: os.fspath(path) for name, path in {"data": data, **tables}.items() if _is_path(path)}
-        data, read = _opened(data, tables, reading)
-        _ = data.split("train"), data.single or data.dev  # a fault in the files should not wait for the slow steps
+        with ExitStack() as on_fault:  # a host waits only minutes for the others to join, and reading may take longer
+            peers = on_fault.enter_context(devices.join()) if devices.has_peers else None
+            data, read = _opened(data, tables, reading)
+            _ = data.split("train"), data.single or data.dev  # a fault in the files should not wait for the slow steps
+            on_fault.pop_all()
         groups = plan, folders, devices, reading, rest, given
-        return cls(builder, data, read, init, code, seeds, *groups, callbacks, record=record)
+        return cls(builder, data, read, init, code, seeds, *groups, callbacks, record=record, peers=peers)
 
     def run(self) -> list[TrainedRun]:
         from kerasrec.training.pipeline import run_seeds

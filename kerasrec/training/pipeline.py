@@ -55,7 +55,7 @@ def _leaving_no_trace() -> Iterator[None]:
 
 def _run(job: Job, code: Any) -> TrainedRun:
     with ExitStack() as claim:
-        with job.cluster.join() as replicas:
+        with job.peers or job.cluster.join() as replicas:
             if replicas.processes > 1 and (job.seeds or not job.output.output):
                 raise KerasrecError("Several processes need --output, a folder that all of them see, and one --seed.")
             if not replicas.is_chief:

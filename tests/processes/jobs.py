@@ -13,7 +13,7 @@ import numpy as np
 import kerasrec
 from kerasrec import backend
 from kerasrec.cli.main import main
-from tests.support import newsroom, scrambled, tiny
+from tests.support import clean, newsroom, scrambled, tiny
 
 COMPARED = {"lstur_con": {"mask_rate": 0.0}, "cne_sue": {"clip_norm": 0.5, "gcn_depth": 1, "abstract_length": 8}}
 
@@ -66,6 +66,8 @@ def _uneven(inputs, labels, weights):
 def fit_together(path, **cluster):
     with kerasrec.distribute(**cluster) as replicas:
         assert replicas.count == 2
+        if replicas.is_chief:  # a model can be used by one process alone, even a frozen one
+            kerasrec.score(tiny("naml", freeze_news=True), clean())
         results = fit(replicas)
     if replicas.is_chief:
         np.savez(path, **results)

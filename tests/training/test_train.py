@@ -12,6 +12,8 @@ import pytest
 
 import kerasrec
 from kerasrec import KerasrecError, zoo
+from kerasrec.distribution import Cluster
+from kerasrec.distribution.replicas import Replicas
 from kerasrec.training import own_code
 from tests.support import INPUTS, TINY, newsroom, tiny_flags
 
@@ -98,3 +100,14 @@ def test_code_counts_with_all_the_modules_that_it_imports(tmp_path):
         seen.append(own_code.fingerprint(str(tmp_path / "main.py")))
     assert len(set(seen)) == len(files)
     assert seen[-1] == seen[-2]
+
+
+def test_hosts_join_before_they_read(monkeypatch):
+    joined = []
+    monkeypatch.setattr(Cluster, "join", lambda _: joined.append(True) or Replicas())
+
+    def read():
+        raise KerasrecError(f"Joined: {bool(joined)}")
+
+    with pytest.raises(KerasrecError, match="Joined: True"):
+        kerasrec.train("naml", read, coordinator="127.0.0.1:1", processes=2)
