@@ -33,8 +33,13 @@ class SentenceEncoder(keras.layers.Layer):
         """The backbone comes built."""
 
     def call(self, ids: Tensor, real: Tensor, training: bool = False) -> Tensor:
+        return self.vectors(self.backbone(self.backbone_inputs(ids, real), training=training), real)
+
+    def backbone_inputs(self, ids: Tensor, real: Tensor) -> dict[str, Tensor]:
         offered = {"token_ids": ids, "padding_mask": ops.cast(real, "int32"), "segment_ids": ops.zeros_like(ids)}
-        states = self.backbone({name: offered[name] for name in self.backbone.input}, training=training)
+        return {name: offered[name] for name in self.backbone.input}
+
+    def vectors(self, states: Tensor, real: Tensor) -> Tensor:
         pooled = self._pool(states, real)
         return unit(pooled if self.head is None else self.head(pooled))
 

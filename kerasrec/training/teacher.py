@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,17 +11,21 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from kerasrec.batching.groups import single_articles
+from kerasrec.batching.packer import Packer
 from kerasrec.cache import cache_dir
 from kerasrec.errors import KerasrecError
 from kerasrec.features.encoded import Catalogue
 from kerasrec.files import atomic_write
 from kerasrec.layers.sentence_encoder import SentenceEncoder
 from kerasrec.models.encoding import encode
-from kerasrec.models.stage import Stage
+from kerasrec.models.graph import Graph, stage
+from kerasrec.models.stage import Stage, Tensors, sequences
 from kerasrec.text import pretrained
 from kerasrec.text.tokenizer import Tokenizer
 
 _LENGTH = 64  # tokens
+_TOKENS_PER_PACK = 4096
 _VERSION = 2  # of the way that vectors are made, so that the cache serves no others
 
 
@@ -57,15 +62,43 @@ class Teacher:
 
     def _encode(self, texts: Sequence[str]) -> np.ndarray:
         encoder, tokenizer = self._model
-        catalogue = Catalogue(len(texts), {}, {"title": tokenizer.encode(texts, _LENGTH)})
-        return encode(encoder, catalogue, np.arange(len(texts)), self._progress)["news"]
+        catalogue, rows = Catalogue(len(texts), {}, {"title": tokenizer.encode(texts, _LENGTH)}), np.arange(len(texts))
+        count = math.ceil(_TOKENS_PER_PACK / max(catalogue.sequences["title"].lengths.mean(), 1))
+        packer = Packer.measured(catalogue, single_articles(rows), count) if encoder.blocks else None
+        return encode(encoder, catalogue, rows, self._progress, packer)["news"]
 
     @cached_property
-    def _model(self) -> tuple[Stage, Tokenizer]:
+    def _model(self) -> tuple[_InLanes, Tokenizer]:
         text_model = pretrained.load(self._name)
-        inputs = {
-            name: keras.Input((_LENGTH,), dtype=kind, name=name)
-            for name, kind in (("title", "int32"), ("title_mask", "bool"))
-        }
-        encoder = SentenceEncoder(text_model.backbone, text_model.pooling, text_model.head)
-        return Stage(keras.Model(inputs, encoder(*inputs.values())), "news"), text_model.tokenizer
+        return _InLanes(SentenceEncoder(text_model.backbone, text_model.pooling, text_model.head)), text_model.tokenizer
+
+
+class _InLanes(Stage):
+    """A sentence encoder whose transformer blocks read texts end to end, with no padding and in packs of one shape.
+
+    That takes a backbone that ends in keras-nlp's stock blocks, which know a token's place only from its embedding. Any
+    other has no `blocks`, and runs on padded texts.
+    """
+
+    def __init__(self, sentences: SentenceEncoder) -> None:
+        kinds = {"title": "int32", "title_mask": "bool"}
+        inputs = {name: keras.Input((_LENGTH,), dtype=kind, name=name) for name, kind in kinds.items()}
+        super().__init__(keras.Model(inputs, sentences(*inputs.values())), "news")
+        graph, stock = Graph(sentences.backbone), pretrained.keras_nlp().layers.TransformerEncoder
+        self._sentences, self.blocks, states = sentences, list[keras.Layer](), graph.outputs
+        for node in reversed(graph.nodes):
+            if type(node.operation) is stock and node.outputs[0] is states:
+                self.blocks.insert(0, node.operation)
+                states = node.arguments[0][0]
+        if self.blocks:
+            self._embeddings = stage(graph.inputs, states, "embeddings", mended=False)
+
+    def on_articles(self, pack: Tensors, training: bool) -> Tensors:
+        if not self.blocks:
+            return super().on_articles(pack, training)
+        ids = sequences(pack, "title", pack["title"], keras.ops.shape(pack["title.items"])[1])
+        offered = self._sentences.backbone_inputs(ids.padded(), ids.mask)
+        states = ids.from_padded(self._embeddings({name: offered[name] for name in self._embeddings.input})).values
+        for block in self.blocks:
+            states = block(states, attention_mask=ids.together())
+        return {"news": self._sentences.vectors(ids.like(states).padded(), ids.mask)}

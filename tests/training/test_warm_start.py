@@ -1,10 +1,13 @@
+import keras
 import numpy as np
 import pytest
 
 import kerasrec
 from kerasrec import KerasrecError, zoo
+from kerasrec.layers.sentence_encoder import SentenceEncoder
+from kerasrec.text import pretrained
 from kerasrec.training.teacher import Teacher
-from tests.support import clean, newsroom, tiny, with_columns
+from tests.support import clean, newsroom, scrambled, tiny, with_columns
 
 
 def news_vectors(model, log):
@@ -57,3 +60,13 @@ def test_faults_are_explained(tmp_path):
         kerasrec.warm_start(tiny("naml"), newsroom().train)
     with pytest.raises(KerasrecError, match="--text_model=none"):
         kerasrec.warm_start(tiny("naml", projection=4), newsroom().train, str(tmp_path))
+
+
+def test_the_teacher_reads_lanes_as_its_backbone_reads_each_text(tiny_backbone, monkeypatch):
+    monkeypatch.setattr("kerasrec.training.teacher._TOKENS_PER_PACK", 100)
+    texts = ["a", "", "a long storm over the bay", "cup", "the cup", "a storm", "by the bay", *"bcdefghijklmnopq"]
+    backbone = scrambled((text_model := pretrained.load(tiny_backbone)).backbone)
+    monkeypatch.setattr(pretrained, "load", lambda _: text_model)
+    tokens = text_model.tokenizer.encode(texts, 32).padded(32, 0)
+    wanted = SentenceEncoder(backbone)(tokens, tokens > 0)
+    np.testing.assert_allclose(Teacher("scrambled").vectors(texts), keras.ops.convert_to_numpy(wanted), atol=1e-3)
