@@ -4,10 +4,11 @@
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+MOST_WORKERS = 4  # each holds a few GB
 
 ONCE = {
     "jax": ["tests/signals", "tests/test_layout.py", "tests/test_docs.py"],
@@ -26,20 +27,23 @@ ONCE = {
 """Tests that do not depend on the backend, under the one that runs them."""
 
 
-def tests(backend: str) -> tuple[str, list[str]]:
+def tests(backend: str) -> list[str]:
+    """A worker for each core, each with whole files, whose tests share fixtures."""
     others = [f"--ignore={path}" for name, paths in ONCE.items() if name != backend for path in paths]
-    return backend, ["pytest", "-q", "-p", "no:cacheprovider", *others]
+    workers = [f"--numprocesses={min(os.process_cpu_count() or 1, MOST_WORKERS)}", "--dist=loadfile"]
+    return ["pytest", "-q", "-p", "no:cacheprovider", *workers, *others]
 
 
-def run(job: tuple[str, list[str]]) -> int:
-    backend, command = job
-    environment = {**os.environ, "KERAS_BACKEND": backend}
-    done = subprocess.run([sys.executable, "-m", *command], cwd=ROOT, env=environment, capture_output=True, text=True)
-    print(f"== {command[0]} {backend}\n{done.stdout}{done.stderr}", flush=True)
-    return done.returncode
+def passes(name: str, command: list[str], **variables: str) -> bool:
+    print(f"== {name}", flush=True)
+    start, environment = time.perf_counter(), {"OMP_NUM_THREADS": "1", **os.environ, **variables}
+    status = subprocess.call([sys.executable, "-m", *command], cwd=ROOT, env=environment)
+    print(f"== {name} {'FAILED' if status else 'passed'} in {time.perf_counter() - start:.0f} s\n", flush=True)
+    return not status
 
 
 if __name__ == "__main__":
-    jobs = [*map(tests, ONCE), ("", ["ruff", "check"]), ("", ["ruff", "format", "--check"]), ("", ["mypy"])]
-    with ThreadPoolExecutor(3) as pool:
-        sys.exit(any(list(pool.map(run, jobs))))
+    results = {name: passes(name, name.split()) for name in ("ruff check", "ruff format --check", "mypy")}
+    results |= {name: passes(name, tests(name), KERAS_BACKEND=name) for name in ONCE}
+    if failed := [name for name, passed in results.items() if not passed]:
+        sys.exit(f"Failed: {', '.join(failed)}")
