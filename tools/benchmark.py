@@ -6,8 +6,8 @@
 With --baseline=CHECKOUT in place of --peer, it times another checkout of kerasrec beside this one.
 
 Every measurement has a process of its own, tuned as the commands tune theirs.
-Training goes through `model.fit(kerasrec.batches(...))` with default
-settings, so it includes the input pipeline. Evaluation is timed on the first data set.
+Training goes through `model.fit` with default settings, and includes building the packs. Evaluation is timed on the
+first data set. Only --backends=tensorflow needs TensorFlow.
 """
 
 import json
@@ -17,7 +17,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +43,16 @@ def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def stream(plan: Any) -> Iterator[Any]:
+    """Epoch after epoch of `kerasrec.batches`, without TensorFlow. As there, another thread builds four steps ahead."""
+    steps = chain.from_iterable(map(plan.epoch, count()))
+    with ThreadPoolExecutor(1) as builder:
+        ahead = deque(builder.submit(next, steps) for _ in range(4))
+        while True:
+            ahead.append(builder.submit(next, steps))
+            yield ahead.popleft().result()
 
 
 def step_seconds(model: Any, dataset: Any, budget: float) -> float:
@@ -69,11 +82,12 @@ def measure(engine: str, precision: str, name: str, folder: Path, budget: float,
     keras.config.set_dtype_policy(precision)
     data = kerasrec.load_dataset(folder)
     model = getattr(zoo, name)(data.train)
-    figures = {"step": step_seconds(model, kerasrec.batches(model, data.split("train")), budget)}
+    plan = epochs(model, data.split("train"))
+    dataset = kerasrec.batches(model, data.split("train")) if engine == "tensorflow" else stream(plan)
+    figures = {"step": step_seconds(model, dataset, budget)}
     for call in ("first_evaluation", "second_evaluation") if evaluate else ():
         figures[call] = seconds(lambda: kerasrec.evaluate(model, data.split("dev")))
 
-    plan = epochs(model, data.split("train"))
     steps: list[Any] = []
     figures["packing"] = seconds(lambda: steps.extend(plan.epoch(0))) / plan.steps
     figures["clicks_per_second"] = plan.rows / plan.steps / figures["step"]  # what an epoch repeats does not count
@@ -97,7 +111,8 @@ def measure_peer(python: str, folder: Path, evaluate: bool) -> dict[str, float]:
         for split in "train", "dev":
             write_mind(data.split(split).latest_clicks(50), Path(scratch, split))
         command = [python, str(Path(__file__).with_name("benchmark_peer.py")), scratch, "8", str(evaluate)]
-        done = subprocess.run(command, capture_output=True, text=True)
+        environment = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "1"}  # which is off by default on some processors
+        done = subprocess.run(command, capture_output=True, text=True, env=environment)
     if done.returncode:
         raise RuntimeError(f"The peer failed:\n{done.stderr[-2000:]}")
     return json.loads(done.stdout.splitlines()[-1])
