@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 MANIFEST = "export.json"
 
 
-def export(model: Ranker, output: str | os.PathLike[str]) -> dict[str, Any]:
+def export(model: Ranker, output: str | os.PathLike[str], *, readers: bool = False) -> dict[str, Any]:
     """Writes the news encoder and the scorer as ONNX and as a SavedModel, and checks both against `kerasrec.score`.
 
     TensorFlow does the work, on the CPU. On another backend, or beside a GPU, it does so in a child process.
@@ -27,6 +27,7 @@ def export(model: Ranker, output: str | os.PathLike[str]) -> dict[str, Any]:
     Args:
         model: A model from the zoo, `kerasrec.ranker` or `kerasrec.load`. It does not change.
         output: A new or empty folder.
+        readers: Include the ids of the readers that the model knows. Without them, every reader is a stranger.
 
     Returns:
         The content of the folder's `export.json`. Its `differences` hold each format's largest difference in a score.
@@ -41,7 +42,7 @@ def export(model: Ranker, output: str | os.PathLike[str]) -> dict[str, Any]:
     require_extra()
     path = Path(output).expanduser()
     with new_folder(path) as folder:
-        (_write if _on_tensorflows_cpu() else child.write)(model, folder)
+        (_write if _on_tensorflows_cpu() else child.write)(model, folder, readers)
     return json.loads((path / MANIFEST).read_text(encoding="utf-8"))
 
 
@@ -66,11 +67,11 @@ def _on_tensorflows_cpu() -> bool:
     return not tf.config.get_visible_devices("GPU")
 
 
-def _write(model: Ranker, folder: Path) -> None:
+def _write(model: Ranker, folder: Path, readers: bool) -> None:
     from kerasrec.exporting import check, formats, graphs
 
     model = _in_single_precision(model)
-    _write_assets(model, folder)
+    _write_assets(model, folder, readers)
     try:
         formats.write(model, folder)
         differences = check.differences(model, {name: load(folder) for name, load in formats.RUNTIMES.items()})
@@ -85,23 +86,26 @@ def _write(model: Ranker, folder: Path) -> None:
         "outputs": graphs.outputs(model),
         "history_length": model.options.history_length,
         "signals": model.signals.NAMES if model.signals else [],
+        "readers": readers,
         "differences": differences,
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
 
 
-def _write_assets(model: Ranker, folder: Path) -> None:
+def _write_assets(model: Ranker, folder: Path, readers: bool) -> None:
     """The tokenizers and the signals as a model's file has them, and the features as plain tables."""
-    from kerasrec.features.features import FILE
+    from kerasrec.features.features import FILE, USER
     from kerasrec.features.kinds import Category, Number
 
-    model.save_assets(str(folder))
+    model.features.save(folder)
     (folder / FILE).unlink()
+    if model.signals:
+        (model.signals if readers else model.signals.without_readers()).save(folder)
     texts, features = model.features.texts, model.features.items()
     lexicon = {
         "lengths": {name: length for text in texts for name, length in text.lengths.items()},
         "tokenizers": {name: str(number or ".") for number, text in enumerate(texts) for name in text.lengths},
-        "tables": {name: x.known for name, x in features if isinstance(x, Category)},
+        "tables": {n: x.known if readers or n != USER else [] for n, x in features if isinstance(x, Category)},
         "numbers": {n: {"mean": x.mean or 0, "deviation": x.deviation} for n, x in features if isinstance(x, Number)},
     }
     (folder / "lexicon.json").write_text(json.dumps(lexicon), encoding="utf-8")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kerasrec.models.ranker import Ranker
 
 
-def write(model: Ranker, folder: Path) -> None:
+def write(model: Ranker, folder: Path, readers: bool) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         saved, code = Path(temporary) / "model.keras", Path(temporary) / "own_layers.py"
         code.write_text(_imports(model), encoding="utf-8")
@@ -26,6 +26,7 @@ def write(model: Ranker, folder: Path) -> None:
             f"--model={saved}",
             f"--output={folder}",
             f"--code={code}",
+            f"--readers={readers}",
         ]
         child = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if child.returncode:

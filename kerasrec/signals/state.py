@@ -142,6 +142,17 @@ class SignalState:
         self._visits.forget(user_id)
         return held
 
+    @property
+    def readers(self) -> list[str]:
+        """The ids that it holds."""
+        return list(self._visits.latest)
+
+    def without_readers(self) -> Self:
+        """A copy that has forgotten them all."""
+        state = self.copy()
+        state._visits = Visits()
+        return state
+
     def copy(self) -> Self:
         return copy.deepcopy(self)
 

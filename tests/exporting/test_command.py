@@ -13,7 +13,7 @@ from kerasrec import KerasrecError, backend
 from kerasrec.cli.main import main
 from kerasrec.exporting import check, child, formats
 from tests.serving.own_models import Faded, columns_model
-from tests.support import ROOT, blocks, make_articles, make_log, scrambled, tiny
+from tests.support import ROOT, blocks, clean, make_articles, make_log, scrambled, tiny
 
 on_tensorflow = pytest.mark.skipif(backend.current() != "tensorflow", reason="a child process would not be patched")
 
@@ -38,7 +38,7 @@ def python(code, folder):
 def test_the_manuals_example_runs_without_keras_on_an_export_from_another_backend(model, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(backend, "current", lambda: "jax")  # so the command does the work, in a child process
-        manifest = kerasrec.export(model, tmp_path / "export")
+        manifest = kerasrec.export(model, tmp_path / "export", readers=True)
     assert max(manifest["differences"].values()) < 1e-4
     assert [entry.name for entry in tmp_path.iterdir()] == ["export"]
 
@@ -54,6 +54,21 @@ def test_json_lists_only_the_inputs_that_the_model_reads(tmp_path, capsys):
     scrambled(tiny("lstur_con", short_term=False)).save(tmp_path / "model.keras")
     assert main(["export", f"--model={tmp_path}/model.keras", f"--output={tmp_path}/new/export", "--json"]) == 0
     assert list(json.loads(capsys.readouterr().out)["inputs"]["scorer"]) == ["candidates", "user"]
+    assert json.loads((tmp_path / "new/export/lexicon.json").read_text())["tables"]["user"] == []
+
+
+@on_tensorflow
+def test_the_signals_of_an_export_name_no_reader_unless_asked(tmp_path, monkeypatch):
+    monkeypatch.setattr("kerasrec.exporting.formats.write", lambda *_: None)  # the graphs are slow, and hold no ids
+    monkeypatch.setattr("kerasrec.exporting.formats.RUNTIMES", {})
+    monkeypatch.setattr("kerasrec.exporting.check.differences", lambda *_: {})
+    model = tiny("live_ranker")
+    model.signals.observe(clean())
+    for readers in False, True:
+        kerasrec.export(model, tmp_path / str(readers), readers=readers)
+        with np.load(tmp_path / str(readers) / "signals.npz") as arrays:
+            assert any(b'"U2"' in array.tobytes() for array in arrays.values()) == readers
+    assert "U2" in model.signals.readers
 
 
 def test_help_imports_no_framework(tmp_path):
