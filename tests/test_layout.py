@@ -10,7 +10,7 @@ PACKAGE = Path(__file__).parents[1] / "kerasrec"
 LEVELS = [
     {"errors", "cache"},
     {"files", "settings", "backend", "presets", "monitoring"},
-    {"data"},
+    {"data", "store"},
     {"reading", "text", "signals", "distribution"},
     {"features"},
     {"batching", "layers"},

@@ -1,36 +1,33 @@
-"""Measures a recommender's latency, in Python and over HTTP on loopback, and the recall of its shortlist.
+"""Measures a recommender's latency in Python and the recall of its shortlist, or the server under load.
 
     python tools/benchmark_serving.py --model=runs/cne_sue/model.keras --data=MINDsmall
+    python tools/benchmark_serving.py --old=CHECKOUT_OF_0.2.0
 
-Prints one JSON document. Without --data, the articles and readers are simulated.
+The first prints one JSON document, and the second a table. Without --data, the articles and readers are simulated.
 """
 
-import http.client
-import json
-import multiprocessing
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import serving_load
 
 import kerasrec
 from kerasrec.cli.flags import Flags
 from kerasrec.cli.shared import Backend, as_json, require, start_backend
 from kerasrec.data.log import Articles, Impressions
 from kerasrec.data.ragged import Ragged
+from kerasrec.data.writing import write_events
 from kerasrec.serving.rules import SHORTLIST
 from kerasrec.settings import option
 
-CANDIDATES, HISTORY, CLIENTS = 200, 50, 4
+CANDIDATES, HISTORY = 200, 50
 Request = dict[str, Any]
 
 
@@ -42,6 +39,10 @@ class Options:
     requests: int = option(500, "Requests per measurement of latency. 0 measures none.")
     readers: int = option(0, "Measure the shortlist's recall, over the data's own articles, for this many readers.")
     shortlist: int = option(SHORTLIST, "The shortlist's length.")
+    old: str = option("", "A checkout of release 0.2.0. With it, both servers are put under load.")
+    old_model: str = option("", "The model for 0.2.0. The default for both is a live_ranker that each trains.")
+    seconds: float = option(10.0, "For each measurement under load.")
+    events: int = option(1_000_000, "Stored events to time a start with. 0 times none.")
 
 
 def take(articles: Articles, rows: np.ndarray) -> Articles:
@@ -82,69 +83,23 @@ def in_python(recommender: Any, catalogue: Articles, log: Impressions, requests:
     }
 
 
-def as_clients(port: int, requests: list[Request], article: Request) -> dict[str, Any]:
-    """Runs in a process of its own, so that the clients do not share the server's interpreter."""
-    statuses: list[int] = []
-
-    def post(path: str, bodies: Iterable[Request]) -> list[float]:
-        with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-
-            def send(body: Request) -> None:
-                connection.request("POST", path, json.dumps(body), {"Content-Type": "application/json"})
-                response = connection.getresponse()
-                response.read()
-                statuses.append(response.status)
-
-            return timed(send, bodies)
-
-    def arrivals(done: threading.Event) -> Iterable[Request]:
-        for number in count():
-            if done.wait(0.1):
-                return
-            yield {"articles": [{**article, "id": f"new-{time.time()}-{number}"}]}
-
-    results: dict[str, Any] = {}
-    for clients in 1, CLIENTS:
-        with ThreadPoolExecutor(clients + 1) as pool:
-            done, start = threading.Event(), time.perf_counter()
-            adding = pool.submit(post, "/articles", arrivals(done))
-            try:
-                parts = list(pool.map(post, ["/rank"] * clients, [requests[i::clients] for i in range(clients)]))
-                seconds = time.perf_counter() - start
-            finally:
-                done.set()
-        results[f"rank_{clients}_clients"] = {
-            **summary([value for part in parts for value in part]),
-            "per_second": round(len(requests) / seconds),
-            "articles_added": len(adding.result()),
-        }
-    return {**results, "errors": sum(status != 200 for status in statuses)}
-
-
-def over_http(recommender: Any, requests: list[Request]) -> dict[str, Any]:
-    import uvicorn
-
-    from kerasrec.serving.app import create_app
-    from kerasrec.serving.guard import bind
-    from kerasrec.serving.service import Service
-    from kerasrec.serving.store import Store
-
-    article = {"title": recommender.articles.titles[0], "abstract": recommender.articles.abstracts[0]}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Store(Path(folder) / "store.sqlite")) as store,
-        bind("127.0.0.1", 0, None) as socket,
-        multiprocessing.get_context("spawn").Pool(1) as pool,
-    ):
-        socket.listen()
-        server = uvicorn.Server(uvicorn.Config(create_app(Service(recommender, store)), log_level="warning"))
-        thread = threading.Thread(target=server.run, args=[[socket]])
-        thread.start()
-        try:
-            return pool.apply(as_clients, (socket.getsockname()[1], requests, article))
-        finally:
-            server.should_exit = True
-            thread.join()
+def under_load(log: Impressions, options: Options) -> str:
+    rows = np.arange(options.size) % len(log.articles)
+    articles = take(log.articles, rows)
+    ages = np.arange(options.size)[::-1] * np.timedelta64(1, "m")
+    catalogue = {"article_id": articles.ids, "abstract": articles.abstracts, "category": articles.categories}
+    catalogue["title"] = articles.titles + " " + articles.ids  # a list has only one of the articles with one title
+    catalogue["published"] = np.datetime64(int(time.time()), "s") - ages
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, versions = Path(temporary), []
+        pd.DataFrame(catalogue).to_parquet(folder / "articles.parquet")
+        write_events(log, folder / "logs")
+        for checkout, model in (Path(options.old), options.old_model), (Path(__file__).parents[1], options.model):
+            version = serving_load.Version(checkout.resolve(), Path(tempfile.mkdtemp(dir=folder)))
+            model = str(Path(model).resolve()) if model and Path(model).exists() else model
+            versions.append(replace(version, model=model or version.train(folder / "logs")))
+        (old, new), ids = versions, articles.ids.tolist()
+        return serving_load.table(old, new, folder / "articles.parquet", ids, options.seconds, options.events)
 
 
 def recall(model: Any, log: Impressions, options: Options) -> dict[str, Any]:
@@ -160,8 +115,11 @@ def main() -> None:
     flags = Flags((Options, Backend))
     flags.parse(sys.argv[1:])
     options = flags.read(Options)
-    require(options.model, "model")
+    require(options.model or options.old, "model or --old")
     log = (kerasrec.load_dataset(options.data) if options.data else kerasrec.simulate()).split("dev")
+    if options.old:
+        print(under_load(log, options))
+        return
     start_backend(flags.read(Backend))
     model = kerasrec.load(options.model)
     results: dict[str, Any] = {"model": model.name, "data": options.data or "simulated"}
@@ -174,7 +132,7 @@ def main() -> None:
         rng = np.random.default_rng(0)
         draws = (rng.choice(articles.ids, HISTORY + CANDIDATES, False).tolist() for _ in range(options.requests))
         requests = [{"history": ids[:HISTORY], "candidates": ids[HISTORY:]} for ids in draws]
-        results |= {"python": in_python(recommender, articles, log, requests), "http": over_http(recommender, requests)}
+        results["python"] = in_python(recommender, articles, log, requests)
     print(as_json(results))
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Source:
-    data: str = option("", "A data set's root or one split, as a folder or a zip, or a name such as MINDsmall.")
+    data: str = option("", "A data set's root or one split, as a folder or a zip; a name such as MINDsmall; a store.")
     articles: tuple[str, ...] = option((), "In place of --data, your articles: a file, a folder or a glob. Repeatable.")
     events: tuple[str, ...] = option((), "In place of --data, your events: a file, a folder or a glob. Repeatable.")
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import mmap
 import os
 import re
 import tempfile
@@ -63,6 +64,20 @@ def cached(
     splits = read()
     _save(path, first_state, splits)
     return splits
+
+
+def forget(user_id: str) -> None:
+    """Deletes each parsed log that may hold a reader, with its columns. Ids lie in the files as plain UTF-8."""
+    for path in cache_dir("logs").glob("*.npz"):
+        try:
+            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                held = content.find(user_id.encode(errors="replace")) >= 0
+            for stale in [*path.parent.glob(f"{path.stem}-*"), path] if held else ():
+                stale.unlink(missing_ok=True)
+        except FileNotFoundError, ValueError:  # it has just gone, or is empty
+            continue
+        except OSError as error:
+            raise KerasrecError(f"Cannot clear {path}, which may hold the reader: {error.strerror}.") from error
 
 
 def _save(path: Path, state: str, splits: Splits) -> None:

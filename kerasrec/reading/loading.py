@@ -21,12 +21,13 @@ from kerasrec.reading.discovery import Log, find_logs
 from kerasrec.reading.download import RELEASES, download, known_zips
 from kerasrec.reading.ebnerd import read_ebnerd
 from kerasrec.reading.events import read_events
-from kerasrec.reading.files import File, table_files
+from kerasrec.reading.files import File, stamp, table_files
 from kerasrec.reading.mind import read_mind
 from kerasrec.reading.options import ReadOptions
 from kerasrec.reading.rows import WHOLE
 from kerasrec.reading.sources import Part
 from kerasrec.reading.times import recent
+from kerasrec.store.address import is_store, without_password
 
 __all__ = ["Dataset", "ReadOptions", "load_dataset", "read_articles"]
 
@@ -46,7 +47,7 @@ def load_dataset(
 
     Args:
         source: A data set's root or one split, as a folder or a zip, or a log with its articles beside it. A name such
-            as `MINDsmall` is downloaded, unless a path of that name exists.
+            as `MINDsmall` is downloaded, unless a path of that name exists. Or a server's store.
         articles: In place of `source`, an articles table: a file, a folder, a glob or a DataFrame, a list of those,
             or a list of dicts.
         events: The events table that goes with `articles`.
@@ -65,6 +66,8 @@ def load_dataset(
         return _own_logs(name, {WHOLE: log}, [catalogue], settings, single=True)
     if not source or articles is not None or events is not None:
         raise KerasrecError("Give either a data set's path or name, or both `articles` and `events`.")
+    if is_store(source):
+        return _store(source, settings)
     path = Path(source).expanduser()
     if not path.exists():
         if not (zips := known_zips(str(source))):
@@ -87,6 +90,11 @@ def read_articles(source: TableLike, **options: Any) -> Articles:
     A folder, a glob, a list of those or a list of dicts is one table. `options` are fields of `ReadOptions`.
     """
     return read_catalogue(_parts(source), _settings(options))
+
+
+def modified(source: TableLike) -> int:
+    """When the latest of a table's files was written, in microseconds since 1970."""
+    return max((stamp(part)[1] // 1000 for part in _parts(source) if isinstance(part, File)), default=0)
 
 
 def _benchmark(name: str, logs: Mapping[str, Callable[[], Log]], options: ReadOptions, single: bool) -> Dataset:
@@ -122,7 +130,20 @@ def _own_logs(
     read = partial(read_events, events, articles, options)
     tables: dict[str, Any] = {**events, **{f"articles {number}": table for number, table in enumerate(catalogues)}}
     on_disk = all(isinstance(part, File) for table in tables.values() for part in table)
-    splits = _finish(cached(tables, options, articles, read) if on_disk else read())
+    return _dataset(name, cached(tables, options, articles, read) if on_disk else read(), articles, single)
+
+
+def _store(address: str | PathLike[str], options: ReadOptions) -> Dataset:
+    """What a server collected. It is never cached, so that a reader who is erased there leaves no copy."""
+    from kerasrec.reading.stores import read_store  # SQLAlchemy is slow to import
+
+    articles, events, options = read_store(address, options)
+    splits = read_events({WHOLE: events}, articles, options)
+    return _dataset(Path(without_password(address)).name, splits, articles, single=True)
+
+
+def _dataset(name: str, splits: Splits, articles: Articles, single: bool) -> Dataset:
+    splits = _finish(splits)
     readers = {split or "train": partial(splits.__getitem__, split) for split in splits}
     return Dataset(name, readers, lambda: articles, single and len(splits) == 1)
 

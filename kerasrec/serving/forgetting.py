@@ -8,24 +8,32 @@ from kerasrec.errors import KerasrecError
 from kerasrec.files import atomic_write
 from kerasrec.models import growth
 from kerasrec.models.ranker import Ranker
+from kerasrec.reading import caching
 from kerasrec.saving.loading import load
-from kerasrec.serving.store import forget_reader
 
 
 def forget(model: Ranker | str | Path | None, user_id: str, *, store: str | Path | None = None) -> bool:
     """Removes a reader's id, vector, signal state and stored events, and returns whether there were any.
 
+    Parsed logs in the cache that hold the reader are deleted too.
+
     Args:
         model: A model, which is changed in place, or a `.keras` file or a run's folder, which is rewritten.
         user_id: The reader's id in the logs.
-        store: A server's store.
+        store: A server's store. The servers that run on it follow.
     """
     user_id, held = str(user_id), False
     if isinstance(model, Ranker):
         held = growth.forget(model, user_id)
     elif model is not None:
         held = _forget_in_file(Path(model).expanduser(), user_id)
-    return (store is not None and forget_reader(store, user_id) > 0) or held
+    caching.forget(user_id)
+    if store is not None:
+        from kerasrec.store.store import Store  # SQLAlchemy is slow to import
+
+        with Store(store, create=False) as opened:
+            held |= opened.forget(user_id) > 0
+    return held
 
 
 def _forget_in_file(path: Path, user_id: str) -> bool:

@@ -1,8 +1,7 @@
 """What goes into a `Recommender` and what comes out, in outside ids."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import copy
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from numbers import Integral
@@ -68,6 +67,20 @@ def coerce[T](kind: type[T], value: T | Mapping[str, Any]) -> T:
     return kind(**value)
 
 
+@dataclass(frozen=True, eq=False)
+class Clicks(Sequence[Mapping[str, Any]]):
+    """A history that is known to be sound, such as one that a server keeps. Checking every click would take long."""
+
+    ids: list[str]
+    times: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, place: Any) -> Any:
+        return {"id": self.ids[place], "time": self.times[place]}
+
+
 @dataclass(frozen=True)
 class Query:
     """What a request tells of a reader."""
@@ -85,32 +98,36 @@ class Query:
         if not isinstance(self.context, Mapping | None):
             raise KerasrecError(f"context must be a dict, not {type(self.context).__name__}.")
         object.__setattr__(self, "context", dict(self.context or {}))
-        object.__setattr__(self, "history", as_ids(self.history, "history", _as_click))
+        if not isinstance(self.history, Clicks):
+            object.__setattr__(self, "history", as_ids(self.history, "history", _as_click))
         object.__setattr__(self, "user", None if self.user is None else as_id(self.user, "user") or None)
         object.__setattr__(self, "article", None if self.article is None else as_id(self.article, "article") or None)
 
     @cached_property
     def ids(self) -> list[str]:
         """Those of the history's articles, and last the one being read."""
-        ids = [click if isinstance(click, str) else click["id"] for click in self.history]
+        ids = self._clicks.ids
         return ids if self.article is None or ids[-1:] == [self.article] else [*ids, self.article]
 
     @cached_property
     def times(self) -> np.ndarray:
         """When each of `ids` was clicked. `NaT` counts as just now."""
+        times = self._clicks.times
+        return times if len(times) == len(self.ids) else np.append(times, np.datetime64("NaT", "us"))
+
+    @cached_property
+    def _clicks(self) -> Clicks:
+        if isinstance(self.history, Clicks):
+            return self.history
+        ids = [click if isinstance(click, str) else click["id"] for click in self.history]
         times = [None if isinstance(click, str) else click["time"] for click in self.history]
-        return np.array(times + [None] * (len(self.ids) - len(times)), "datetime64[us]")
+        return Clicks(ids, np.array(times, "datetime64[us]"))
 
     def without(self, article: str) -> Self:
-        """The query of a reader who never read an article. It is not checked again, which would take long."""
-        other, kept = copy(self), [place for place, name in enumerate(self.ids) if name != article]
-        vars(other).update(
-            history=tuple(self.history[place] for place in kept if place < len(self.history)),
-            article=None if self.article == article else self.article,
-            ids=[self.ids[place] for place in kept],
-            times=self.times[kept],
-        )
-        return other
+        """The query of a reader who never read an article."""
+        kept = [place for place, name in enumerate(self._clicks.ids) if name != article]
+        history = Clicks([self._clicks.ids[place] for place in kept], self._clicks.times[kept])
+        return replace(self, history=history, article=None if self.article == article else self.article)
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,7 @@ class Recommender:
         name: The model's, or `most_read`.
         model: `None` for `most_read`.
         columns: The articles' columns that the model reads.
+        context: The events' columns that it reads.
 
     Example:
         >>> recommender = Recommender(model, data.articles)
@@ -76,6 +77,7 @@ class Recommender:
         self._ranking = Ranking(self.model, changes.articles, self._shortlist, clicks)
         self._index, self._activity = self._ranking.index, self._ranking.activity
         self._index.describe(np.arange(len(self._index)), changes)
+        self.context, self.clicks = self._ranking.context, clicks
         self._lock, self._adding, self._search = Turns(), threading.Lock(), Search()
 
     def __len__(self) -> int:

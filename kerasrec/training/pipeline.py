@@ -21,6 +21,7 @@ from kerasrec.errors import KerasrecError
 from kerasrec.models.growth import grow
 from kerasrec.reading.options import ReadOptions
 from kerasrec.saving.loading import load
+from kerasrec.store.address import without_password
 from kerasrec.training import own_code, updates
 from kerasrec.training.folder import MODEL, RunFolder
 from kerasrec.training.identity import digest, identity, inherited, plain, require_agreement
@@ -134,7 +135,7 @@ def _configuration(job: Job, outcome: Outcome, context: Context) -> dict[str, An
     this_run, given = context.state.identity, {**job.given, **job.settings}
     return plain(
         {
-            **job.record,
+            **{name: without_password(x) if name == "data" else x for name, x in job.record.items()},
             "code": job.code,
             **{each.name: job.reading.get(each.name, each.default) for each in fields(ReadOptions)},
             **{name: value for group in (job.output, job.cluster, job.plan) for name, value in asdict(group).items()},

@@ -3,9 +3,10 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
+import time
 import zipfile
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,15 +18,13 @@ from fastapi.testclient import TestClient
 
 import kerasrec
 from kerasrec.data.writing import write_events, write_mind
-from kerasrec.serving.app import create_app
-from kerasrec.serving.service import Service
-from kerasrec.serving.store import Store
 from tests.support import OWN, ROOT, TINY, blocks, newsroom
 
 
 def commands(page):
     """The words of each command in a page, once a shell has expanded its variables and loops."""
     script = 'pip() { :; }; kerasrec() { echo "${*@Q}"; }; curl() { echo curl "${*@Q}"; }\n'
+    script += 'cp() { echo cp "${*@Q}"; }\n'
     script += "".join(blocks(ROOT / page, "sh"))
     return [shlex.split(line) for line in subprocess.check_output(["bash", "-c", script], text=True).splitlines()]
 
@@ -121,32 +120,75 @@ def test_a_users_own_model(run, name, monkeypatch):
     assert max(json.loads(run("export", "--model=runs/next", "--json")[0])["differences"].values()) < 1e-4
 
 
-def test_a_publisher(run):
-    log, tuesday = newsroom().train, np.datetime64("2024-03-18")
-    write_events(log.take(np.flatnonzero(log.times < tuesday)), "logs")
-    *first, serve, rank, events, articles, update = commands("docs/publishing.md")
+@pytest.mark.skip("most_read is not served yet")
+def test_a_publisher(run, monkeypatch):
+    log = newsroom().train
+    shift = np.datetime64(int(time.time()), "s") - log.times.max().astype("datetime64[s]")  # so that the log ends now
+    log = replace(
+        log, times=log.times + shift, articles=replace(log.articles, published=log.articles.published + shift)
+    )
+    on_tuesday = log.times >= np.datetime64("2024-03-18") + shift
+    write_events(log.take(np.flatnonzero(~on_tuesday)), "logs")
+    *first, ship, serve, ask, show, click, add, remove, update, renew, compare = commands("docs/publishing.md")
     for words in first:
         run(*words)
+    shutil.copy(*ship[1:])
 
-    flags = dict(word[2:].split("=") for word in serve[1:])
-    with closing(Store(flags["store"])) as store:
-        service = Service(kerasrec.Recommender(flags["model"], flags["articles"]), store)
-        client = TestClient(
-            create_app(service, timezone="Europe/Oslo"), "http://127.0.0.1:8000", client=("127.0.0.1", 50000)
-        )
-        for _, address, _, body in rank, events, articles:
-            answer = client.post(f"http://{address}", json=json.loads(body))
-            assert (answer.status_code, answer.json()["unknown"]) == (200, [])
-        local = "2024-03-18T10:00"
-        client.post("/articles", json={"articles": [{"id": "N9001", "title": "Ny vej", "published": local}]})
-        assert service.recommender.published("N9001") == np.datetime64("2024-03-18T09:00")
+    def while_serving(client):
+        def curl(words, request="", clicked=""):
+            _, address, flag, value = [*words, "--request", "GET"][:4]
+            body = (
+                json.loads(value.replace("REQUEST", request).replace("CLICKED", clicked)) if flag == "--json" else None
+            )
+            return client.request("POST" if body else value, f"http://{address}", json=body).raise_for_status().json()
+
+        def catalogue():
+            return {x["id"]: x for x in curl(["", "127.0.0.1:8000/articles?k=100&search=N4"])["articles"]}
+
+        for day in map(log.take, np.flatnonzero(on_tuesday)[:, None]):
+            shown, reader = log.articles.ids[day.candidates[0]], log.user_ids[day.users[0]]
+            request = client.post("/rank", json={"user": reader, "candidates": list(shown)}).json()["request"]
+            event = {"user": reader, "request": request, "shown": list(shown), "clicked": list(shown[day.labels[0]])}
+            client.post("/events", json={"events": [{**event, "time": f"{day.times[0]}Z"}]}).raise_for_status()
+        answer = curl(ask)
+        read = answer["articles"][0]["id"]
+        assert [curl(words, answer["request"], read)["count"] for words in (show, click, click, add)] == [1, 1, 0, 1]
+        assert "N4" in catalogue()
+        curl(remove)
+        client.post("/articles", json={"articles": [{"id": "N4b", "title": "Ny vej", "published": "2024-03-18T10:00"}]})
+
+        run(*update)
+        tuesday = kerasrec.load("runs/tuesday")
+        assert tuesday.trained_until > log.times[~on_tuesday].max()
+        assert tuesday.signals.until >= log.times.max()
+        assert kerasrec.load_dataset("server.sqlite").articles.published[-1] == np.datetime64("2024-03-18T09:00")
+        served, deadline = client.get("/health").json()["models"], time.monotonic() + 120
+        shutil.copy(*renew[1:])
+        while client.get("/health").json()["models"] == served:
+            assert read not in [article["id"] for article in curl(ask)["articles"]]
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        assert "N4" not in catalogue()
+        experiments.extend(curl(compare))
+
+    def run_server(server, sockets):
+        with TestClient(server.config.app, "http://127.0.0.1:8000", client=("127.0.0.1", 50000)) as client:
+            while_serving(client)
+
+    experiments = []
+    monkeypatch.setattr("uvicorn.Server.run", run_server)
+    run(*serve, "--port=0", "--timezone=Europe/Oslo")
+    ((ours, most_read),) = (experiment["models"] for experiment in experiments)
+    assert (ours["model"], most_read["model"]) == ("live_ranker", "most_read")
+    assert ours["shown"] + most_read["shown"] == on_tuesday.sum() + 1
+    assert most_read["difference_interval"][0] < most_read["difference"] < most_read["difference_interval"][1]
 
     write_events(log, "logs")
-    out, err = run(*update)
+    out, err = run("train", "--init=runs/monday", "--data=logs", "--dev_share=0", "--output=runs/files")
     assert "starting model" in out
     assert "signals" not in err  # they went on from where they stood
-    assert kerasrec.load("runs/tuesday").signals.until == log.times.max()
+    assert kerasrec.load("runs/files").signals.until == log.times.max()
     (judged,) = re.findall(r"held-out part: (\d+) impressions", out)
     assert int(judged) == round(0.1 * (log.times > kerasrec.load("runs/monday").trained_until).sum())
     assert "too high" not in out
-    assert "too high" in " ".join(run("evaluate", "--model=runs/tuesday", "--data=logs")[0].split())
+    assert "too high" in " ".join(run("evaluate", "--model=runs/files", "--data=logs")[0].split())

@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-from contextlib import closing
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -19,9 +18,9 @@ from kerasrec.data.log import UNKNOWN
 from kerasrec.data.writing import write_events, write_mind
 from kerasrec.layers import masked_user_embedding
 from kerasrec.serving.forgetting import forget
-from kerasrec.serving.messages import Event
-from kerasrec.serving.store import Store
 from kerasrec.signals import SignalState
+from kerasrec.store.entries import Entry, Kind
+from kerasrec.store.store import IS_EVENT, Store
 from kerasrec.training.updates import untrained_part
 from tests.support import TINY, awkward, clean, newsroom, scrambled, tiny
 
@@ -141,12 +140,12 @@ def test_the_command_forgets_a_reader_in_a_file_and_in_a_store(command):
     model.optimizer.build(model.trainable_variables)
     model.save(path)
     path.chmod(0o600)
-    with closing(Store("store.db")) as store:
-        store.add_events([Event(user=user, clicked=["N1"], time="2030-01-01") for user in ("U2", "U3")])
+    with Store("store.db") as store:
+        store.append([Entry(Kind.EVENT, body={"clicked": ["N1"]}, reader=user) for user in ("U2", "U3")])
     arguments = ["forget", "--user=U2", "--model=.", "--store=store.db"]
     assert "no longer" in command(*arguments)[1]
-    with closing(Store("store.db")) as store:
-        assert [event.user for events in store.events() for event in events] == ["U3"]
+    with Store("store.db") as store:
+        assert [event.reader for event in store.all(IS_EVENT)] == ["U3"]
     with zipfile.ZipFile(path) as archive:
         content = b"".join(map(archive.read, archive.namelist()))
     held = {user: (f'"{user}"'.encode() in content, np.float32(before[user]).tobytes() in content) for user in before}

@@ -1,19 +1,30 @@
+import os
+import secrets
 import threading
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import keras
 import pytest
+import sqlalchemy as sql
 import uvicorn
 
 import kerasrec
 from kerasrec.layers import MaskedUserEmbedding
 from kerasrec.serving.app import create_app
+from kerasrec.serving.experiments import Split
 from kerasrec.serving.guard import bind
 from kerasrec.serving.service import Service
-from kerasrec.serving.store import Store
+from kerasrec.store.store import Store
 from kerasrec.zoo.lstur import title_cnn
 from tests.support import TINY, clean, newsroom, scrambled, tiny
+
+NO_POSTGRESQL = "KERASREC_TEST_POSTGRESQL names no server, as postgresql://postgres@127.0.0.1:5432/postgres would"
+
+
+def pytest_terminal_summary(terminalreporter):
+    if count := sum(NO_POSTGRESQL in str(test.longrepr) for test in terminalreporter.stats.get("skipped", ())):
+        terminalreporter.write_line(f"{count} tests of PostgreSQL were skipped: {NO_POSTGRESQL}.")
 
 
 @pytest.fixture(scope="package")
@@ -32,15 +43,33 @@ def live_model():
     return scrambled(tiny("live_ranker", newsroom().train, feedback_delay=0.0))
 
 
+@pytest.fixture
+def postgresql():
+    """The address of a new database."""
+    if not (address := os.environ.get("KERASREC_TEST_POSTGRESQL")):
+        pytest.skip(NO_POSTGRESQL)
+    url, name = sql.make_url(address), f"kerasrec_test_{secrets.token_hex(6)}"
+    engine = sql.create_engine(url.set(drivername="postgresql+psycopg"), poolclass=sql.NullPool)
+    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        yield url.set(database=name).render_as_string(hide_password=False)
+        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def address(request, tmp_path):
+    """That of a new store of each kind."""
+    return request.getfixturevalue("postgresql") if request.param == "postgresql" else tmp_path / "store.sqlite"
+
+
 @contextmanager
-def running(recommender, path, token=None):
-    with closing(Store(path)) as store, bind("127.0.0.1", 0, token) as socket:
+def running(service, token=None):
+    with service, bind("127.0.0.1", 0, token) as socket:
         socket.listen()
-        server = uvicorn.Server(uvicorn.Config(create_app(Service(recommender, store), token), log_level="warning"))
+        server = uvicorn.Server(uvicorn.Config(create_app(service, token), log_level="warning"))
         thread = threading.Thread(target=server.run, args=[[socket]])
-        with httpx.Client(
-            base_url=f"http://127.0.0.1:{socket.getsockname()[1]}", trust_env=False, timeout=60
-        ) as client:
+        url = f"http://127.0.0.1:{socket.getsockname()[1]}"
+        with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
             thread.start()
             try:
                 yield client
@@ -51,11 +80,22 @@ def running(recommender, path, token=None):
 
 @pytest.fixture
 def serve(model, tmp_path):
-    """Starts a server on loopback, by default over the clean articles, and returns a client of it."""
-    with ExitStack() as stack:
+    """Starts a server on loopback and returns a client of it, which also has its `service` and can `stop` it.
 
-        def start(recommender=None, token=None):
-            recommender = recommender or kerasrec.Recommender(model, clean().articles)
-            return stack.enter_context(running(recommender, tmp_path / "store.sqlite", token))
+    It serves a ready recommender, or else `models` over `articles`. The default is `model` over the clean articles.
+    """
+    with ExitStack() as everything:
+
+        def start(recommender=None, token=None, *, models=(), shares=(), articles=None, store=None, **options):
+            def open_model(source, catalogue):
+                return recommender or kerasrec.Recommender(model if source == "model" else source, catalogue)
+
+            stack = everything.enter_context(ExitStack())
+            opened = stack.enter_context(Store(store or tmp_path / "store.sqlite"))
+            articles = articles or (recommender or clean()).articles
+            service = Service(opened, Split(models or ["model"], shares), articles, open_model, **options)
+            client = stack.enter_context(running(service, token))
+            client.service, client.stop = service, stack.close
+            return client
 
         yield start

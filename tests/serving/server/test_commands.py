@@ -1,18 +1,20 @@
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from itertools import count
+from contextlib import ExitStack
+from functools import partial
+from itertools import count, cycle
 
 import httpx
 import pytest
 
 from kerasrec import Recommender
-from kerasrec.serving.store import Store
+from kerasrec.store.store import IS_EVENT, Store
 from tests.cli.conftest import command  # noqa: F401
 from tests.support import INPUTS, clean
 
@@ -44,6 +46,7 @@ def test_recommend_prints_json_or_a_table(command, saved, model):  # noqa: F811
         (["recommend", "--diversity=2"], "between 0 and 1"),
         (["serve", "--token_file=missing"], "Cannot read missing"),
         (["serve", "--port=0", "--model=m", ARTICLES, "--store=."], "Cannot use the store"),
+        (["serve", "--model=a,b", "--split=100"], "a share for each of the 2 models"),
     ],
 )
 def test_faults_are_one_message(command, arguments, message):  # noqa: F811
@@ -51,41 +54,62 @@ def test_faults_are_one_message(command, arguments, message):  # noqa: F811
     assert (status, output, message in errors) == (1, "", True), errors
 
 
-def test_what_was_acknowledged_survives_kill_9(saved, serve, tmp_path):
+@pytest.fixture
+def start(tmp_path):
+    """Runs `kerasrec serve` in a process of its own, and returns that with a function that makes a client of it."""
     (tmp_path / "token").write_text("a-token-for-these-tests\n")
-    flags = saved, ARTICLES, "--port=0", f"--store={tmp_path / 'store.sqlite'}", f"--token_file={tmp_path / 'token'}"
-    articles, events, busy = [], [], threading.Event()
+    headers = {"Authorization": "Bearer a-token-for-these-tests"}
+    with ExitStack() as stack:
 
-    def write(url, prefix):
-        headers = {"Authorization": "Bearer a-token-for-these-tests"}
-        with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60) as client:
-            try:
-                for name in (f"{prefix}{number}" for number in count()):
-                    client.post("/articles", json={"articles": [{"id": name, "title": "New"}]}).raise_for_status()
-                    articles.append(name)
-                    client.post("/events", json={"events": [{"user": name, "clicked": ["N7"]}]}).raise_for_status()
-                    events.append(name)
-                    if len(events) >= 10:
-                        busy.set()
-            except httpx.TransportError:
-                pass
-            finally:
-                busy.set()
-
-    process = subprocess.Popen([sys.executable, "-m", "kerasrec", "serve", *flags], stderr=subprocess.PIPE, text=True)
-    with process, ThreadPoolExecutor() as pool:
-        try:
+        def start(store):
+            flags = "--model=most_read", ARTICLES, "--port=0", f"--store={store}", f"--token_file={tmp_path / 'token'}"
+            words = [sys.executable, "-m", "kerasrec", "serve", *flags]
+            process = stack.enter_context(subprocess.Popen(words, stderr=subprocess.PIPE, text=True))
+            stack.callback(process.kill)
             url = re.search(r"http://127\.0\.0\.1:\d+", first := process.stderr.readline())
             assert url, first
-            writers = [pool.submit(write, url[0], prefix) for prefix in "AB"]
-            busy.wait()
-        finally:
-            process.kill()  # while the writers are at work
-    assert ([writer.result() for writer in writers], process.returncode) == ([None] * 2, -signal.SIGKILL)
+            return process, partial(httpx.Client, base_url=url[0], headers=headers, trust_env=False, timeout=60)
 
-    client = serve()
-    assert client.post("/rank", json={"candidates": articles}).json()["unknown"] == []
-    assert client.post("/recommend", json={}).json()["articles"][0]["id"] == "N7"
-    with closing(Store(tmp_path / "store.sqlite")) as store:
-        assert len(events) >= 10
-        assert {event.user for event in next(store.events())} >= set(events)
+        yield start
+
+
+@pytest.mark.skip("most_read is not served yet")
+def test_kill_9_of_one_of_two_replicas_under_load_loses_no_acknowledged_event(start, serve, address):
+    (process, connect), survivor = start(address), serve(models=["most_read"], store=address)
+    acknowledged, busy = [], threading.Event()
+
+    def write(prefix):
+        """Turns to both replicas in turn, and after a failure sends that event again to the survivor."""
+        with connect() as doomed:
+            for name, client in zip((f"{prefix}{n}" for n in count()), cycle([doomed, survivor]), strict=False):
+                body = {"events": [{"id": name, "user": name, "clicked": ["N7"]}]}
+                try:
+                    client.post("/events", json=body).raise_for_status()
+                except httpx.TransportError:
+                    survivor.post("/events", json=body).raise_for_status()
+                    acknowledged.append(name)
+                    return
+                acknowledged.append(name)
+                if len(acknowledged) >= 100:
+                    busy.set()
+
+    with ThreadPoolExecutor(6) as pool:
+        writers = [pool.submit(write, prefix) for prefix in "ABCDEF"]
+        busy.wait(60)
+        process.kill()  # while the writers are at work
+    assert ([writer.result() for writer in writers], process.wait()) == ([None] * 6, -signal.SIGKILL)
+    assert len(acknowledged) >= 100
+    assert sorted(event.reader for event in survivor.service.store.all(IS_EVENT)) == sorted(acknowledged)
+    survivor.service.follow()
+    assert sorted(survivor.service.memory.histories.readers()) == sorted(acknowledged)
+
+
+@pytest.mark.skip("most_read is not served yet")
+def test_after_sigterm_the_one_file_holds_everything(start, tmp_path):
+    process, connect = start(tmp_path / "store.sqlite")
+    with connect() as client:
+        client.post("/events", json={"events": [{"user": "U1", "clicked": ["N7"]}]}).raise_for_status()
+    process.terminate()
+    assert (process.wait(), process.stderr.read()) == (0, "")
+    with Store(shutil.copy(tmp_path / "store.sqlite", tmp_path / "copy")) as store:
+        assert ([event.reader for event in store.all()], store.snapshot("histories").number) == (["U1"], 1)

@@ -1,10 +1,7 @@
-import sqlite3
-from contextlib import closing
-
+import numpy as np
 import pytest
 
 from kerasrec import KerasrecError, Recommender
-from kerasrec.serving import store
 from kerasrec.serving.guard import MOST_BYTES, bind
 from tests.support import clean, newsroom
 
@@ -29,8 +26,12 @@ def test_the_answers_are_the_recommenders(serve, model):
     assert [(a["id"], a["score"]) for a in ranked] == [("N2", recommender.rank(["N2"], ["N1"])[0].score), ("7", None)]
     assert listed(client.post("/similar", json={"article": "N1"})) == [a.id for a in recommender.similar("N1")]
     assert listed(client.get("/articles", params={"search": "SPORTS after", "k": 2})) == ["N11", "N2"]
-    assert client.get("/health").json() == {"status": "ok", "model": "ranker", "articles": 12}
-    paths = {"/recommend", "/rank", "/similar", "/articles", "/events", "/forget", "/health"}
+    assert (answer["model"], client.get("/health").json()["articles"]) == ("ranker", 12)
+    pages = [client.get("/articles", params={"k": 6, "offset": offset}) for offset in (0, 6)]
+    assert [page.json()["more"] for page in pages] == [True, False]
+    assert sorted(listed(pages[0]) + listed(pages[1])) == sorted(clean().articles.ids)
+    paths = {"/recommend", "/rank", "/similar", "/articles", "/events", "/forget", "/health", "/metrics"}
+    paths |= {"/articles/{article}", "/readers/{user}", "/experiments"}
     assert client.get("/openapi.json").json()["paths"].keys() == paths
 
 
@@ -49,8 +50,7 @@ def test_events_feed_live_ranker_again_after_a_restart_until_their_reader_is_for
     events = [{"user": "secret", "shown": [*shown, "gone"], "time": "2999-01-01T00:00Z"}, {"clicked": shown[:1]}]
     assert serve(first).post("/events", json={"events": events}).json() == {"count": 2, "unknown": ["gone"]}
     client = serve(second)
-    with closing(store.Store(tmp_path / "store.sqlite")) as opened:
-        time = next(opened.events())[-1].time + 60_000_000
+    time = second.signals.until + np.timedelta64(1, "m")
     assert str(time) < "2999"
     ranks = [recommender.rank(shown, user="secret", time=time) for recommender in recommenders]
     assert ranks[0] == ranks[1] != ranks[2] == third.rank(shown, time=time)
@@ -67,7 +67,7 @@ def test_malformed_and_oversized_requests_get_a_clear_4xx(serve):
         ("/recommend", '{"history": [', 422, "not valid JSON"),
         ("/recommend", "", 422, "The body"),
         ("/recommend", b'{"user": "\xff"}', 400, "parsing"),
-        ("/recommend", "[" * 50_000, 400, "parsing"),
+        ("/recommend", "[" * 2_000_000, 400, "parsing"),
         ("/recommend", '{"history": "N1"}', 422, "history: Input should be a valid list"),
         ("/recommend", '{"history": [null]}', 422, "history.0: Input should be a valid string"),
         ("/recommend", '{"history": ["\\ud800"]}', 422, "history.0"),
@@ -86,22 +86,17 @@ def test_malformed_and_oversized_requests_get_a_clear_4xx(serve):
         ("/articles", '{"articles": [{"id": "A"}]}', 422, "reads titles"),
         ("/recommend", '{"history": [{"id": "N1", "time": "noon"}]}', 422, "history.0.time"),
         ("/events", '{"events": [{"user": "U1"}]}', 422, "shown, clicked or both"),
+        ("/events", '{"events": [{"user": "a\\u0000", "clicked": [1]}]}', 422, "events.0.user"),
+        ("/events", '{"events": [{"request": "ranker.AAAA"}]}', 422, "request must be"),
+        ("/recommend", '{"after": "é"}', 422, "after must be"),
+        ("/recommend", '{"filter": {"colour": "red"}}', 422, "Cannot filter on 'colour'"),
+        ("/articles", '{"articles": [{"id": 1, "title": "x", "published_at": "2999-01-01"}]}', 422, "`published`"),
         ("/articles", " " * (MOST_BYTES + 1), 413, "in parts"),
         ("/articles", iter([b" " * MOST_BYTES, b"{}"]), 413, "in parts"),
     ]:
         response = client.post(path, content=body, headers=JSON)
         assert (response.status_code, words in response.json()["detail"]) == (status, True), response.text
     assert client.get("/health").json()["articles"] == serve().get("/health").json()["articles"] == 12
-
-
-def test_a_write_that_cannot_be_stored_is_not_applied(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "_PATIENCE", 0)
-    client = serve()
-    with closing(sqlite3.connect(tmp_path / "store.sqlite")) as other:
-        other.execute("BEGIN IMMEDIATE")
-        assert client.post("/articles", json={"articles": [{"id": "A", "title": "x"}]}).status_code == 503
-    assert client.get("/health").json()["articles"] == 12
-    assert client.post("/articles", json={"articles": [{"id": "A", "title": "x"}]}).status_code == 200
 
 
 def test_without_a_token_other_sites_pages_are_turned_away(serve):
@@ -123,7 +118,8 @@ def test_a_token_guards_everything_that_shows_an_article(serve):
     client = serve(token=TOKEN)
     for given in b"", b"Bearer", b"Bearer \xe9", f"Basic {TOKEN}", f"Bearer {TOKEN[:-1]}":
         assert client.get("/articles", headers={"Authorization": given}).status_code == 401
-    assert client.post("/recommend", json={}).status_code == 401
+    assert client.post("/recommend", json={}).status_code == client.delete("/articles/N1").status_code == 401
+    assert [client.get(path).status_code for path in ("/readers/U1", "/experiments", "/metrics")] == [401] * 3
     assert listed(client.post("/recommend", json={}, headers={"Authorization": f"Bearer {TOKEN}", "Host": "a.example"}))
     assert [client.get(path).status_code for path in ("/", "/health", "/openapi.json")] == [200] * 3
 

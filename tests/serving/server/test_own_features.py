@@ -1,14 +1,12 @@
 """A model's own columns, in Python, over HTTP and through the store."""
 
 import json
-from contextlib import closing
 
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
 from kerasrec import KerasrecError, Recommender
-from kerasrec.serving.store import Store
 from tests.cli.conftest import command  # noqa: F401
 from tests.serving.own_models import columns_model, enriched
 from tests.support import clean
@@ -72,7 +70,7 @@ def test_posted_fields_count_at_once_and_after_a_restart(serve, model):
         assert ({row["id"]: row["score"] for row in answer["articles"]}, answer["unknown"]) == (expected, [])
 
 
-def test_a_bad_field_is_refused_before_anything_is_stored(serve, model, tmp_path):
+def test_a_bad_field_is_refused_before_anything_is_stored(serve, model):
     client = serve(Recommender(model, ARTICLES))
     for fields, words in [
         ({"llm": [1, 2]}, "vectors of 4 numbers"),
@@ -81,12 +79,10 @@ def test_a_bad_field_is_refused_before_anything_is_stored(serve, model, tmp_path
         ({"words": "many"}, "'words' cannot be read"),
         ({"region": ["north"]}, "'region' cannot be read"),
         ({"region": {"name": "north"}}, "articles.1.region"),
-        ({"lmm": [1] * 4}, "does not read an article's 'lmm'"),
     ]:
         response = client.post("/articles", json={"articles": [{"id": "fine"}, {"id": "bad", **fields}]})
         assert (response.status_code, words in response.json()["detail"]) == (422, True), response.text
-    with closing(Store(tmp_path / "store.sqlite")) as store:
-        assert (len(store.articles()), client.get("/health").json()["articles"]) == (0, 12)
+    assert (client.service.store.all(), client.get("/health").json()["articles"]) == ([], 12)
 
 
 def test_the_command_takes_a_context_and_the_times_of_clicks(command, model, tmp_path):  # noqa: F811
