@@ -9,6 +9,12 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # tiny models spend their time compiling
 
 
+def pytest_terminal_summary(terminalreporter):
+    if count := sum("needs PostgreSQL" in str(test.longrepr) for test in terminalreporter.stats.get("skipped", ())):
+        cure = "Put tools/with_postgresql.sh before the command, or set KERASREC_TEST_POSTGRESQL to a server's URL"
+        terminalreporter.write_line(f"{count} tests were skipped for want of PostgreSQL. {cure}.")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -19,13 +19,6 @@ from kerasrec.store.store import Store
 from kerasrec.zoo.lstur import title_cnn
 from tests.support import TINY, clean, newsroom, scrambled, tiny
 
-NO_POSTGRESQL = "KERASREC_TEST_POSTGRESQL names no server, as postgresql://postgres@127.0.0.1:5432/postgres would"
-
-
-def pytest_terminal_summary(terminalreporter):
-    if count := sum(NO_POSTGRESQL in str(test.longrepr) for test in terminalreporter.stats.get("skipped", ())):
-        terminalreporter.write_line(f"{count} tests of PostgreSQL were skipped: {NO_POSTGRESQL}.")
-
 
 @pytest.fixture(scope="package")
 def model():
@@ -47,7 +40,7 @@ def live_model():
 def postgresql():
     """The address of a new database."""
     if not (address := os.environ.get("KERASREC_TEST_POSTGRESQL")):
-        pytest.skip(NO_POSTGRESQL)
+        pytest.skip("needs PostgreSQL")
     url, name = sql.make_url(address), f"kerasrec_test_{secrets.token_hex(6)}"
     engine = sql.create_engine(url.set(drivername="postgresql+psycopg"), poolclass=sql.NullPool)
     with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
