@@ -12,7 +12,7 @@ from kerasrec.settings import option
 class Options:
     runs: tuple[str, ...] = option((), "A folder of runs, at any depth. Repeat it for several. The default is runs/.")
     against: str = option(
-        "", "The name of a row. The others get a paired t-test of their AUC against it, over the seeds."
+        "", "The name of a row. The others get paired t-tests of AUC and hit rate against it, over the seeds."
     )
     format: str = option("markdown", "The table's format: markdown, latex or csv.")
 

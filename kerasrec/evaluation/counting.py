@@ -67,7 +67,9 @@ def popularity(past: Past, impressions: Impressions) -> tuple[np.ndarray, int]:
         return np.nansum(impression_metrics(_heat(past, trial, minutes), trial.labels)["auc"]) if trial else 0
 
     half_life = max(HALF_LIVES, key=merit)
-    return _heat(past, impressions, half_life), half_life
+    heat = _heat(past, impressions, half_life)
+    coldest = heat.min(initial=0, where=np.isfinite(heat)) - 1  # a user's metric may refuse `-inf`
+    return np.maximum(heat, coldest), half_life
 
 
 def _heat(past: Past, log: Impressions, half_life: float) -> np.ndarray:

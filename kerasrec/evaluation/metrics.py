@@ -18,7 +18,8 @@ METRICS = ("auc", "mrr", *(f"ndcg@{k}" for k in CUTOFFS))
 _TAKEN = {
     *("auc", "mrr", "impressions", "skipped", "mode", "verdict", "dataset", "notes", "best_baseline", "rankers"),
     *("differences", "slices", "k", "bootstrap", "metrics", "label", "name", "baseline", "ranker", "against"),
-    *("diversity", "coverage", "novelty", "learning_curve", "best_epoch", "colour"),
+    *("diversity", "coverage", "novelty", "learning_curve", "best_epoch", "colour", "settings", "validation"),
+    *("next_click", "negatives_drawn"),
 }
 """The keys that stand beside a metric's in a report."""
 BLOCK = 1 << 15

@@ -9,6 +9,7 @@ from kerasrec.data.histories import Histories
 from kerasrec.data.log import UNKNOWN, Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.past import DELAY, Past
+from kerasrec.settings import QUESTIONS
 
 K = 10
 """The length of a list."""
@@ -36,7 +37,7 @@ class Questions:
         self,
         log: Impressions,
         earlier: Impressions | None = None,
-        count: int = 1000,
+        count: int = QUESTIONS,
         *,
         seed: int = 0,
         delay: np.timedelta64 = DELAY,
@@ -47,7 +48,9 @@ class Questions:
         if not self.every:
             raise KerasrecError("The log holds no click on a known article, so there is no next click to ask for.")
         self.past = Past(log, log.previous() if earlier is None and log.previous else earlier, delay)
-        rows = np.random.default_rng(seed).permutation(len(self.every))[:count]
+        # A model comes with all events before the log, and at first some of those should still be hidden.
+        clear = np.flatnonzero(self.every.times >= self.past.start + self.past.delay)
+        rows = np.random.default_rng(seed).permutation(clear if len(clear) else len(self.every))[:count]
         self.clicks = self.every.take(np.sort(rows))
         self.answers = self.clicks.candidates.flat()
 

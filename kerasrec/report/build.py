@@ -8,12 +8,16 @@ import numpy as np
 
 from kerasrec.data.log import Impressions
 from kerasrec.errors import KerasrecError
+from kerasrec.evaluation import counting
 from kerasrec.evaluation.metrics import Measures, checked_scores, impression_metrics, summarize
+from kerasrec.evaluation.past import Past
+from kerasrec.evaluation.questions import Listed, Questions
+from kerasrec.report import wording
 from kerasrec.report.bootstrap import RESAMPLES, Bootstrap, Estimate, estimate
+from kerasrec.report.lists import measure_lists
 from kerasrec.report.scored import Scored, named_apart
 from kerasrec.report.slices import slices
 from kerasrec.report.variety import variety
-from kerasrec.report.wording import added, verdict
 from kerasrec.signals.baselines import category_affinity, popularity
 
 SIMULATED = "This data is simulated. The figures show that the software works, not how it would do with real readers."
@@ -30,6 +34,8 @@ def build_report(
     k: int = 5,
     seed: int = 0,
     measures: Measures | None = None,
+    questions: Questions | None = None,
+    lists: Sequence[Listed] = (),
 ) -> dict[str, Any]:
     """Compares `models` with each other and with the baselines. `docs/report.md` lists the keys of the result.
 
@@ -44,11 +50,16 @@ def build_report(
         k: The length of the lists whose diversity, coverage and novelty are measured.
         seed: Fixes the bootstrap, and how ties are broken in those lists.
         measures: Other cutoffs, and metrics of your own.
+        questions: Clicks of this log, or of one that begins with it, for the next-click task.
+        lists: Each ranker's answers to them.
     """
     if not models or k < 1:
         raise KerasrecError("A report needs at least one model, and k of at least 1.")
+    if lists and not questions:
+        raise KerasrecError("`lists` need the `questions` that they answer.")
     labels = impressions.labels
-    baselines = _baselines(impressions, earlier)
+    next_click = measure_lists(questions, lists, seed) if questions else None
+    baselines = _baselines(impressions, earlier, questions.past if questions else Past(impressions, earlier))
     models = named_apart(models, taken={baseline.label for baseline in baselines})
     rankers = [*models, *baselines]
     measured = {ranker.label: impression_metrics(ranker.scores, labels, measures) for ranker in rankers}
@@ -67,15 +78,18 @@ def build_report(
 
     trained = [model for model in models if not model.is_start]
     leader, best = (max(group, key=lambda ranker: means[ranker.label]["auc"][0]) for group in (trained, baselines))
-    subject = leader.name + (f" with {leader.mode}" if leader.mode else "")
-    subject += f", the best of the {len(trained)} compared," if len(trained) > 1 else ""
+    subject = wording.subject(leader.name + (f" with {leader.mode}" if leader.mode else ""), len(trained))
     varieties = variety(impressions, [checked_scores(ranker.scores, labels) for ranker in rankers], k, seed)
     start = next((model for model in models if model.is_start and model.mode == leader.mode), None)
-    conclusion = verdict(subject, {other.name: difference(leader, other)["auc"] for other in baselines}, best.name)
+    gaps = {other.name: difference(leader, other)["auc"] for other in baselines}
+    conclusion = wording.verdict(subject, gaps, best.name)
+    conclusion += f" {wording.added(difference(leader, start)['auc'], models[0].best_epoch)}" if start else ""
     return {
         **headline,
         "metrics": list(means[leader.label]),
-        "verdict": conclusion + (f" {added(difference(leader, start)['auc'], models[0].best_epoch)}" if start else ""),
+        "verdict": wording.of_both(conclusion, next_click and next_click["verdict"], impressions.negatives_drawn),
+        "next_click": next_click,
+        "negatives_drawn": impressions.negatives_drawn,
         "dataset": {"name": name, "split": split, "readers": bootstrap.readers, **_describe(impressions)},
         "notes": _notes(impressions),
         "best_baseline": best.label,
@@ -84,6 +98,7 @@ def build_report(
             | {metric: estimate(values) for metric, values in means[ranker.label].items()}
             | spread
             | {"learning_curve": _curve(ranker.history), "best_epoch": ranker.best_epoch and int(ranker.best_epoch)}
+            | {"settings": dict(ranker.settings), "validation": _span(ranker.validation) if ranker.validation else None}
             for ranker, spread in zip(rankers, varieties, strict=True)
         ],
         "differences": [
@@ -101,19 +116,23 @@ def build_report(
     }
 
 
-def _baselines(impressions: Impressions, earlier: Impressions | None) -> list[Scored]:
+def _baselines(impressions: Impressions, earlier: Impressions | None, past: Past) -> list[Scored]:
+    heat, half_life = counting.popularity(past, impressions)
+    counted = [Scored("popularity", heat, "replayed clicks", settings={"half_life_minutes": half_life})]
+    if not impressions.negatives_drawn:  # a rate needs views
+        counted.append(Scored("click rate", popularity(impressions, earlier)["click rate"], "replayed clicks"))
     # Metrics average over the orders of tied candidates, so equal scores give a random order's exact expectation.
     equal = np.broadcast_to(np.float32(0), impressions.candidates.lengths.sum())
-    return [
-        *(Scored(name, scores, "replayed clicks") for name, scores in popularity(impressions, earlier).items()),
-        Scored("category affinity", category_affinity(impressions)),
-        Scored("random", equal),
-    ]
+    return [*counted, Scored("category affinity", category_affinity(impressions)), Scored("random", equal)]
 
 
 def _describe(impressions: Impressions) -> dict[str, Any]:
-    start, end = np.datetime_as_string([impressions.times.min(), impressions.times.max()], "s").tolist()
-    return {"format": impressions.format, "simulated": impressions.format == "simulated", "start": start, "end": end}
+    simulated = impressions.format == "simulated"
+    return {"format": impressions.format, "simulated": simulated, **wording.period(impressions.times)}
+
+
+def _span(impressions: Impressions) -> dict[str, Any]:
+    return {"impressions": len(impressions), **wording.period(impressions.times)}
 
 
 def _notes(impressions: Impressions) -> list[str]:

@@ -8,11 +8,12 @@ from typing import Any
 
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.metrics import METRICS
-from kerasrec.report.wording import ABSENT, heading
+from kerasrec.report.wording import ABSENT, LIST_HEADINGS, heading
 
 FORMATS = ("markdown", "latex", "csv")
 VARIETY = ("diversity", "coverage", "novelty")
 _TEXT_COLUMNS = 2
+_PARTS = ("", "value"), ("_deviation", "deviation")
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {"[": "{[}", "*": "{*}", "-": "-{}", "±": r"$\pm$", "–": "--"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
@@ -32,27 +33,37 @@ def format_comparison(rows: Sequence[Row], format: str = "markdown") -> str:
 
 
 def _cells(row: Row) -> dict[str, str]:
-    def figure(name: str) -> str:
-        value, deviation, factor = row[name]["value"], row[name]["deviation"], 1 if name == "novelty" else 100
+    """A row leaves the cells of a task empty if it has no part in it. A log of clicks alone leads with the lists."""
+
+    def figure(measured: Row, factor: int = 100) -> str:
+        value, deviation = measured["value"], measured["deviation"]
         spread = "" if deviation is None else f" ± {factor * deviation:.2f}"
         return ABSENT if value is None else f"{factor * value:.2f}{spread}"
 
-    auc, test = row["auc"], row["test"]
-    return {
-        "Data": _data(row),
-        "Ranker": row["ranker"] + _kept(row),
-        "Seeds": str(len(row["seeds"]) or ""),
-        "AUC": figure("auc"),
+    def tested(test: Row | None, difference: str, p: str) -> dict[str, str]:
+        return {
+            difference: f"{100 * test['difference']:+z.2f}" if test else "",
+            p: "" if not test else ABSENT if test["p"] is None else f"{test['p']:.2g}",
+        }
+
+    auc = row["auc"]
+    ranking = {
+        "AUC": figure(auc),
         "95% interval": ABSENT if auc["low"] is None else f"{100 * auc['low']:.1f}–{100 * auc['high']:.1f}",
-        "AUC difference": f"{100 * test['difference']:+z.2f}" if test else "",
-        "p": "" if not test else ABSENT if test["p"] is None else f"{test['p']:.2g}",
-        **{heading(name): figure(name) for name in METRICS[1:]},
-        **{name.capitalize(): figure(name) for name in VARIETY},
+        **tested(row["test"], "AUC difference", "p"),
+        **{heading(name): figure(row[name]) for name in METRICS[1:]},
+        **{name.capitalize(): figure(row[name], 1 if name == "novelty" else 100) for name in VARIETY},
     }
+    lists = {title: figure(row["next_click"][name]) for name, title in LIST_HEADINGS.items()}
+    lists |= tested(row["hit_rate_test"], "Hit rate difference", "Hit rate p")
+    ranking = ranking if row["aucs"] else dict.fromkeys(ranking, "")
+    lists = lists if row["hit_rates"] else dict.fromkeys(lists, "")
+    head = {"Data": _data(row), "Ranker": row["ranker"] + _kept(row), "Seeds": str(len(row["seeds"]) or "")}
+    return head | (lists | ranking if row["negatives_drawn"] else ranking | lists)
 
 
 def _data(row: Row) -> str:
-    return ", ".join(filter(None, [row["data"], row["split"]]))
+    return ", ".join(filter(None, [row["data"], row["split"], "drawn negatives" * row["negatives_drawn"]]))
 
 
 def _kept(row: Row) -> str:
@@ -94,13 +105,16 @@ def _csv(rows: Sequence[Row]) -> str:
         {
             **{name: re.sub(r"^(?=[=+@-])", "'", _one_line(row[name] or "")) for name in ("data", "split", "ranker")},
             **{name: " ".join(map(str, row[name])) for name in ("seeds", "kept_epoch_0")},
-            **{
-                name + suffix: row[name][part]
-                for name in (*METRICS, *VARIETY)
-                for suffix, part in (("", "value"), ("_deviation", "deviation"))
-            },
+            **{name + suffix: row[name][part] for name in (*METRICS, *VARIETY) for suffix, part in _PARTS},
             **{f"auc_{part}": row["auc"][part] for part in ("low", "high")},
             **{f"auc_{part}": (row["test"] or {}).get(part) for part in ("difference", "p")},
+            **{
+                f"next_click_{name}{suffix}": row["next_click"][name][part]
+                for name in LIST_HEADINGS
+                for suffix, part in _PARTS
+            },
+            **{f"hit_rate_{part}": (row["hit_rate_test"] or {}).get(part) for part in ("difference", "p")},
+            "negatives_drawn": row["negatives_drawn"],
         }
         for row in rows
     ]

@@ -53,13 +53,14 @@ def measure_lists(questions: Questions, models: Sequence[Listed], seed: int = 0)
         "questions": len(questions),
         "clicks": len(questions.every),
         "readers": bootstrap.readers,
+        **wording.period(questions.every.times),
         "answerable": float(questions.answerable().mean()),
         "undated": float(np.isnat(questions.log.articles.published).mean()),
         "delay_minutes": float(questions.past.delay / np.timedelta64(1, "m")),
         "verdict": wording.lists_verdict(leader.label, len(models), gaps, best.label, leader.reads_signals),
         "best_baseline": best.label,
         "rankers": [
-            {"label": ranker.label, "baseline": ranker in baselines, "settings": ranker.settings}
+            {"label": ranker.label, "name": ranker.name, "baseline": ranker in baselines, "settings": ranker.settings}
             | figures(ranker.label)
             | _shown(questions, lists[ranker.label], lists[MOST_READ])
             for ranker in [*models, *baselines]

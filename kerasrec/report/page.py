@@ -45,4 +45,14 @@ def _render(report: Mapping[str, Any], examples: Sequence[Example]) -> str:
         lstrip_blocks=True,
     )
     templates.globals.update(Axis=Axis, direction=direction, words=wording, version=__version__)
-    return templates.get_template("report.html").render(report=report, examples=examples)
+    headings = {metric: wording.heading(metric) for metric in report["metrics"]}
+    page = templates.get_template("report.html")
+    return page.render(report=report, examples=examples, headings=headings, colours=_colours(report))
+
+
+def _colours(report: Mapping[str, Any]) -> dict[str, str]:
+    """The class of each ranker's name, so that a model has one colour in both tasks."""
+    rankers = [*report["rankers"], *(report["next_click"] or {}).get("rankers", ())]
+    is_baseline = {row["name"]: row["baseline"] for row in rankers}
+    models = [name for name, baseline in is_baseline.items() if not baseline]
+    return dict.fromkeys(is_baseline, "baseline") | {name: f"model{place % 4}" for place, name in enumerate(models)}

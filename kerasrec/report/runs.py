@@ -12,14 +12,17 @@ from typing import Any
 from kerasrec.errors import KerasrecError
 from kerasrec.evaluation.metrics import METRICS
 from kerasrec.report.comparison import VARIETY
+from kerasrec.report.wording import LIST_HEADINGS
 
 _INCIDENTAL = {
     *("seed", "seeds", "run_fingerprint", "best_epoch", "given", "versions", "devices", "processes"),
     *("data", "articles", "events", "init", "code"),  # paths, whose contents have fingerprints
-    *("output", "overwrite", "restart", "checkpoint_minutes", "tensorboard", "json"),
+    *("output", "overwrite", "restart", "checkpoint_minutes", "tensorboard", "json", "questions"),
     *("distribute", "coordinator", "process_id"),
 }
 """The keys of `config.json` in which repetitions of one experiment may differ."""
+Entry = Mapping[str, Any]
+_TESTS = {"test": "aucs", "hit_rate_test": "hit_rates"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,11 @@ class _Run:
         return [ranker[metric]["value"] for ranker in self.rankers for metric in METRICS]
 
     @property
+    def questions(self) -> int:
+        """How many clicks were replayed. On equal data, equal numbers mean the same clicks."""
+        return (self.report.get("next_click") or {}).get("questions", 0)
+
+    @property
     def flags(self) -> list[str]:
         return [f"{name}={value}" for name, value in self.config.get("given", {}).items()]
 
@@ -60,7 +68,7 @@ def compare_runs(folders: Iterable[Path], against: str = "") -> list[dict[str, A
 
     Args:
         folders: Of runs, or of folders of them.
-        against: The name of a row. The others of its data set get a paired test of their AUC against it.
+        against: The name of a row. The others of its data set get paired tests of their AUC and hit rate against it.
     """
     by_data: dict[str, list[_Run]] = defaultdict(list)
     for folder in folders:
@@ -70,10 +78,11 @@ def compare_runs(folders: Iterable[Path], against: str = "") -> list[dict[str, A
     for runs in by_data.values():
         name, split = (runs[0].report["dataset"][key] for key in ("name", "split"))
         name, group = _numbered(name, taken), _rows(runs)
+        drawn = any(run.report.get("negatives_drawn") for run in runs)
         reference = next((row for row in group if row["ranker"] == against), None)
         for row in group:
-            test = _paired_test(row, reference) if reference and row is not reference else None
-            rows.append({"data": name, "split": split, **row, "test": test})
+            tests = {key: _paired_test(row, reference, values) for key, values in _TESTS.items()}
+            rows.append({"data": name, "split": split, "negatives_drawn": drawn, **row, **tests})
     if against and against not in (names := dict.fromkeys(row["ranker"] for row in rows)):
         raise KerasrecError(f"--against must name a row: {', '.join(map(repr, names))}.")
     return rows
@@ -97,7 +106,10 @@ def _read(folder: Path) -> list[_Run]:
 
 
 def _rows(runs: Sequence[_Run]) -> list[dict[str, Any]]:
-    rows = [_row(each["label"], [each], []) for each in runs[0].report["rankers"] if each["baseline"]]
+    asked = max(runs, key=lambda run: run.questions)  # lists compare only on the same clicks
+    listed = asked.report["next_click"]["rankers"] if asked.questions else []
+    rows = [_row(each["label"], [each], [], []) for each in runs[0].report["rankers"] if each["baseline"]]
+    rows += [_row(each["label"], [], [each], []) for each in listed if each["baseline"]]
     common, taken = set.intersection(*(set(run.flags) for run in runs)), Counter[str]()
     experiments = _experiments(runs)
     names = [
@@ -108,9 +120,12 @@ def _rows(runs: Sequence[_Run]) -> list[dict[str, Any]]:
         if code and len({other for same, other in zip(names, codes, strict=True) if same == name}) > 1:
             name += f" code={code[:6]}"
         name = _numbered(name, taken)
+        alike = all(run.questions == asked.questions > 0 for run in repeats)
+        lists = [run.report["next_click"]["rankers"][0] for run in repeats if alike]
         for rankers in zip(*(run.rankers for run in repeats), strict=True):
             mode = rankers[0]["mode"]
-            rows.append(_row(f"{name} ({mode})" if mode else name, rankers, repeats))
+            rows.append(_row(f"{name} ({mode})" if mode else name, rankers, lists, repeats))
+            lists = []  # the replay has the clicks, like the first mode
     return rows
 
 
@@ -132,12 +147,21 @@ def _numbered(name: str, taken: Counter[str]) -> str:
     return name + f" #{taken[name]}" * (taken[name] > 1)
 
 
-def _row(name: str, rankers: Sequence[Mapping[str, Any]], runs: Sequence[_Run]) -> dict[str, Any]:
+def _row(name: str, rankers: Sequence[Entry], lists: Sequence[Entry], runs: Sequence[_Run]) -> dict[str, Any]:
+    """From each seed's entry for ranking impressions and for the next click. Either list may be empty."""
+
     def mean(values: list[Any]) -> float | None:
-        return None if None in values else fmean(values)
+        return None if None in values or not values else fmean(values)
 
     def over_seeds(values: list[Any]) -> dict[str, float | None]:
         return {"value": mean(values), "deviation": None if None in values or len(values) < 2 else stdev(values)}
+
+    def estimates(entries: Sequence[Entry], metrics: Iterable[str]) -> dict[str, Any]:
+        return {
+            metric: over_seeds([entry[metric]["value"] for entry in entries])
+            | {end: mean([entry[metric][end] for entry in entries]) for end in ("low", "high")}
+            for metric in metrics
+        }
 
     aucs = [ranker["auc"]["value"] for ranker in rankers]
     return {
@@ -145,30 +169,30 @@ def _row(name: str, rankers: Sequence[Mapping[str, Any]], runs: Sequence[_Run]) 
         "seeds": [run.config["seed"] for run in runs],
         "kept_epoch_0": [run.config["seed"] for run in runs if run.config.get("best_epoch") == 0],
         "aucs": aucs,
-        "spread": max(aucs) - min(aucs),
-        **{
-            metric: over_seeds([ranker[metric]["value"] for ranker in rankers])
-            | {end: mean([ranker[metric][end] for ranker in rankers]) for end in ("low", "high")}
-            for metric in METRICS
-        },
+        "spread": max(aucs) - min(aucs) if aucs else None,
+        **estimates(rankers, METRICS),
         **{measure: over_seeds([ranker.get(measure) for ranker in rankers]) for measure in VARIETY},
+        "hit_rates": [entry["hit_rate"]["value"] for entry in lists],
+        "next_click": estimates(lists, LIST_HEADINGS),
     }
 
 
-def _paired_test(row: Mapping[str, Any], reference: Mapping[str, Any]) -> dict[str, Any]:
-    """A two-sided t-test on the differences in AUC, over the seeds that both have. A baseline serves every seed."""
+def _paired_test(row: Entry, reference: Entry | None, values: str) -> dict[str, Any] | None:
+    """A two-sided t-test on the gaps in `values`, over the seeds that both have. A baseline serves every seed."""
+    if reference is None or row is reference or not (row[values] and reference[values]):
+        return None
     from scipy.stats import ttest_1samp
 
-    def by_seed(one: Mapping[str, Any], other: Mapping[str, Any]) -> dict[int, float]:
+    def by_seed(one: Entry, other: Entry) -> dict[int, float]:
         if not one["seeds"]:
-            return dict.fromkeys(other["seeds"], one["aucs"][0])
-        return dict(zip(one["seeds"], one["aucs"], strict=True))
+            return dict.fromkeys(other["seeds"], one[values][0])
+        return dict(zip(one["seeds"], one[values], strict=True))
 
     mine, theirs = by_seed(row, reference), by_seed(reference, row)
     gaps = [mine[seed] - theirs[seed] for seed in mine if seed in theirs]
     return {
         "against": reference["ranker"],
         "pairs": len(gaps),
-        "difference": fmean(gaps) if gaps else row["auc"]["value"] - reference["auc"]["value"],
+        "difference": fmean(gaps) if gaps else fmean(row[values]) - fmean(reference[values]),
         "p": float(ttest_1samp(gaps, 0).pvalue) if len(gaps) > 1 and stdev(gaps) > 1e-12 else None,
     }

@@ -1,11 +1,12 @@
 """What a report needs to know about a ranker."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, count
 
 import numpy as np
 
+from kerasrec.data.log import Impressions
 from kerasrec.evaluation.questions import Listed
 
 
@@ -24,6 +25,10 @@ class Scored:
     """The epoch whose weights were kept, counted from 1."""
     is_start: bool = False
     """It is the first model before it was trained on the clicks, so the verdict is not about it."""
+    validation: Impressions | None = None
+    """The log that the `val_` entries of `history` were measured on."""
+    settings: Mapping[str, float] = field(default_factory=dict)
+    """What was chosen for a baseline on the validation part."""
 
     @property
     def label(self) -> str:

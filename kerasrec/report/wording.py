@@ -3,9 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from kerasrec.report.bootstrap import Estimate, direction
 
 ABSENT = "n/a"
+NO_MEASURE = "AUC against drawn negatives, which no reader saw, is no measure of real lists."
+FAVOURS = "A replay favours what the site showed at the time, since readers could only click on what they saw."
+LIST_HEADINGS = {"hit_rate": "Hit rate@10", "mrr": "MRR@10"}
 
 
 def heading(metric: str) -> str:
@@ -21,6 +26,28 @@ def bits(value: float | None) -> str:
     return ABSENT if value is None else f"{value:.2f}"
 
 
+def hours(value: float | None) -> str:
+    return ABSENT if value is None else f"{value:,.1f}"
+
+
+def duration(minutes: float) -> str:
+    number, unit = (minutes / 60, "hour") if minutes >= 60 else (minutes, "minute")
+    return f"{number:g} {unit}{'s' * (number != 1)}"
+
+
+def period(times: np.ndarray) -> dict[str, str]:
+    return dict(zip(("start", "end"), np.datetime_as_string([times.min(), times.max()], "s").tolist(), strict=True))
+
+
+def days(part: Mapping[str, Any]) -> str:
+    """The dates of a result of `period`."""
+    return " to ".join(dict.fromkeys([part["start"][:10], part["end"][:10]]))
+
+
+def half_life(ranker: Mapping[str, Any]) -> str:
+    return duration(ranker["settings"]["half_life_minutes"])
+
+
 def interval(measured: Estimate, signed: bool = False) -> str:
     ends = measured["low"], measured["high"]
     return ABSENT if None in ends else " to ".join(points(end, signed) for end in ends)
@@ -34,6 +61,12 @@ def extent(report: Mapping[str, Any]) -> str:
     """How much data the figures rest on."""
     text = f"{counted(report['impressions'], 'impression')} from {counted(report['dataset']['readers'], 'reader')}"
     return text + (f" ({report['skipped']:,} more skipped for having one class)" if report["skipped"] else "")
+
+
+def asked(task: Mapping[str, Any]) -> str:
+    """The same for the next click."""
+    sample = f"{task['questions']:,} of " * (task["questions"] < task["clicks"])
+    return f"{sample}{counted(task['clicks'], 'click')}, from {counted(task['readers'], 'reader')}"
 
 
 def verdict(subject: str, gaps: Mapping[str, Estimate], best: str, metric: str = "AUC") -> str:
@@ -65,6 +98,13 @@ def lists_verdict(name: str, among: int, gaps: Mapping[str, Estimate], best: str
     if 0 in sides and gaps[best]["low"] is not None:
         return f"{sentence} Raise --questions to tell them apart, or {remedy}."
     return sentence
+
+
+def of_both(ranking: str, lists: str | None, negatives_drawn: bool) -> str:
+    """A report's verdict, with a line for each task."""
+    if negatives_drawn:
+        return "\n".join(filter(None, [lists, f"Among drawn candidates, {ranking} {NO_MEASURE}"]))
+    return f"Ranking the lists that were shown, {ranking}\n{lists}" if lists else ranking
 
 
 def added(gap: Estimate, best_epoch: int | None) -> str:

@@ -15,13 +15,14 @@ from kerasrec.models.encoding import progress_bar
 from kerasrec.models.ranker import Ranker
 from kerasrec.report.lists import measure_lists
 from kerasrec.serving.recommender import Recommender
+from kerasrec.settings import QUESTIONS
 from kerasrec.signals import SignalState
 
 _TICK = np.timedelta64(1, "us")
 
 
 def evaluate_lists(
-    model: Ranker, log: Impressions, earlier: Impressions | None = None, *, questions: int = 1000, seed: int = 0
+    model: Ranker, log: Impressions, earlier: Impressions | None = None, *, questions: int = QUESTIONS, seed: int = 0
 ) -> dict[str, Any]:
     """How often a reader's next click is among the ten articles that `recommend` gave, beside simple baselines.
 
@@ -49,18 +50,19 @@ def delay_of(model: Ranker) -> np.timedelta64:
 
 
 def replay(model: Ranker, questions: Questions, name: str | None = None, progress: bool = False) -> Listed:
-    """The model's lists under the default rules, each from a recommender that has observed all that came before."""
+    """The model's lists under the default rules, each from a recommender that knows all events but the delayed."""
     past, clicks, articles = questions.past, questions.clicks, questions.log.articles
     undated = np.isnat(articles.published)
     recommender = Recommender(model, articles.take(np.flatnonzero(past.appeared != NEVER)))
-    recommender._activity.state = state = _signals_before(model, past)
+    recommender.signals = state = _signals_before(model, past)
     feed = _Feed(recommender, past, state.until)
     # The catalogue's file is from after the log, so it holds undated articles that did not exist yet.
     waiting = np.flatnonzero(undated & (past.appeared != NEVER) & (past.available > past.start))
     rows, lists = pd.Index(articles.ids), np.full((len(questions), K), UNKNOWN)
     with progress_bar(len(questions), "Replaying", "clicks", progress) as bar:
         for question, (time, reader) in enumerate(zip(clicks.times, _readers(model, clicks), strict=True)):
-            feed.up_to(time)
+            # Signals keep the delay themselves, but exploration, for one, acts on the very latest views.
+            feed.up_to(time - past.delay)
             waiting = waiting[past.available[waiting] > time]
             found = recommender.recommend(k=K, time=time, block=articles.ids[waiting], **reader)
             lists[question, : len(found)] = rows.get_indexer([article.id for article in found])

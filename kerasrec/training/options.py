@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kerasrec.errors import KerasrecError
-from kerasrec.settings import MODELS, Checked, option
+from kerasrec.settings import MODELS, QUESTIONS, QUESTIONS_HELP, Checked, option
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Output(Checked):
     restart: bool = option(False, "Discard the checkpoint of an unfinished run, which would otherwise be continued.")
     checkpoint_minutes: float = option(5.0, "Save a checkpoint this often, as well as after each epoch.", 0, 1e6)
     tensorboard: bool = option(False, "Write TensorBoard logs into the run's folder.")
+    questions: int = option(QUESTIONS, QUESTIONS_HELP, 0)
 
 
 def starts_cold(run: Run, options: Mapping[str, Any], simulated: bool) -> bool:

@@ -88,7 +88,7 @@ def _run(job: Job, code: Any) -> TrainedRun:
             folder.save_model(outcome.model)
             folder.save_json("config.json", config)
             log.info(f"Saved epoch {outcome.best_epoch} as {folder.path / MODEL}")
-        report = report_on_run(outcome, start, data, folder)
+        report = report_on_run(outcome, start, data, folder, job.output.questions)
         if folder:
             folder.finish()
     return TrainedRun(outcome.model, report, config, path)

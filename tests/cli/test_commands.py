@@ -17,7 +17,7 @@ from kerasrec.data.writing import write_mind
 from tests.support import INPUTS, clean, newsroom, scrambled, tiny, tiny_flags
 
 CLEAN = f"--data={INPUTS / 'same/clean'}"
-QUICK = ["--text_model=none", "--epochs=1"]
+QUICK = ["--text_model=none", "--epochs=1", "--questions=0"]
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,9 @@ def ranks(path="prediction.zip"):
 
 
 def test_the_demo_beats_chance(command):
-    status, out, err = command("train", *tiny_flags("lstur_con"), "--learning_rate=0.03", "--epochs=3", "--json")
+    status, out, err = command(
+        "train", *tiny_flags("lstur_con"), "--learning_rate=0.03", "--epochs=3", "--questions=0", "--json"
+    )
     assert status == 0
     assert "simulated" in err
     assert json.loads(out)["auc"] > 0.65
@@ -69,13 +71,14 @@ def test_live_ranker_keeps_all_of_training_and_none_of_dev(command, tiny_backbon
     status, out, _ = command("train", *arguments, "--epochs=1", "--output=run")
     assert status == 0
     assert all(phrase in out for phrase in ("live_ranker (replayed clicks)", "live_ranker (no clicks)", "drawn"))
+    assert out.index("Next click") < out.index("Drawn negatives")
     assert kerasrec.load("run").negatives_drawn
     assert kerasrec.load("run").signals.until == kerasrec.load_dataset(data).train.times.max()
 
 
 def test_every_saving_of_a_file_scores_the_same(command, model):
     def outcome(folder):
-        _, out, _ = command("evaluate", model, f"--data={folder}", "--json")
+        _, out, _ = command("evaluate", model, f"--data={folder}", "--questions=0", "--json")
         command("predict", model, f"--data={folder}")
         return [json.loads(out)[key] for key in ("auc", "mrr", "ndcg@5", "impressions", "skipped")], ranks()
 
@@ -92,7 +95,7 @@ def test_special_files(command, model):
     assert "no labels" in command("evaluate", model, unlabelled)[2]
     assert command("predict", model, unlabelled)[0] == 0
     assert [sorted(line) for line in ranks()] == [list(range(1, n + 1)) for n in clean().candidates.lengths]
-    report = json.loads(command("evaluate", model, one_class, "--json")[1])
+    report = json.loads(command("evaluate", model, one_class, "--questions=0", "--json")[1])
     assert (report["impressions"], report["skipped"]) == (8, 2)
     assert command("predict", model, unknown)[0] == 0
     log = kerasrec.load_dataset(INPUTS / "special/unknown_articles").split("test")
@@ -127,8 +130,19 @@ def test_any_title_is_printed_in_an_ascii_locale(command, model, monkeypatch):
 def test_several_models_are_compared(command, model):
     status, out, _ = command("evaluate", model, model, CLEAN, "--output=report")
     assert status == 0
-    assert "Paired difference" in out
+    assert out.count("Paired difference") == 2
+    first, second, *_ = json.loads(Path("report/metrics.json").read_text())["next_click"]["rankers"]
+    assert (first["mrr"], second["label"]) == (second["mrr"], f"{first['label']} #2")
     assert Path("report/report.html").exists()
+
+
+def test_a_model_that_cannot_be_replayed_keeps_its_run(command, monkeypatch):
+    monkeypatch.setattr("kerasrec.serving.replay.Recommender", lambda *_: 1 / 0)
+    status, out, err = command("train", CLEAN, *tiny_flags("nrms"), "--text_model=none", "--epochs=0", "--output=run")
+    assert (status, json.loads(Path("run/metrics.json").read_text())["next_click"]) == (0, None)
+    assert "could not be replayed" in out
+    assert "division by zero" in err
+    assert kerasrec.load("run").name == "nrms"
 
 
 def test_other_cutoffs_and_a_metric_of_ones_own(command, model):
@@ -136,6 +150,7 @@ def test_other_cutoffs_and_a_metric_of_ones_own(command, model):
         "from sklearn.metrics import roc_auc_score\ndef hit(labels, scores): return labels[scores.argmax()]"
     )
     arguments = ["evaluate", model, CLEAN, "--code=mine.py", "--cutoffs=1,3", "--metric=hit", "--metric=roc_auc_score"]
+    arguments.append("--questions=0")
     assert "nDCG@1 nDCG@3 hit roc_auc_score" in " ".join(command(*arguments, "--output=report")[1].split())
     report = json.loads(Path("report/metrics.json").read_text())
     assert (report["hit"], report["roc_auc_score"]) == pytest.approx((report["ndcg@1"], report["auc"]))
@@ -165,6 +180,7 @@ def test_inspect(command):
         (["train", "--backend=mxnet"], "Unknown backend"),
         (["train", "stray"], "not a flag"),
         (["train", "--events=events.csv"], "--articles"),
+        (["evaluate", CLEAN, "--questions=-1"], "at least 0"),
         (["evaluate", CLEAN], "--model is required"),
         (["evaluate", CLEAN, "--model=missing.keras"], "missing.keras"),
         (["evaluate", CLEAN, f"--model={INPUTS / 'same/clean/news.tsv'}"], "not a .keras file"),
@@ -209,6 +225,8 @@ def test_help_shows_the_defaults_that_a_run_uses(command, monkeypatch, flags):
 
 def test_the_tool_prints_json_alone_and_no_start_up_noise(model):
     tool = Path(__file__).parents[2] / "tools/evaluate.py"
-    done = subprocess.run([sys.executable, tool, model, CLEAN, "--json"], check=True, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, tool, model, CLEAN, "--questions=2", "--json"], check=True, capture_output=True, text=True
+    )
     assert json.loads(done.stdout)["impressions"] == 10
     assert done.stderr == ""

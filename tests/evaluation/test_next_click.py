@@ -75,22 +75,30 @@ def test_popularity_counts_an_earlier_log_with_another_catalogue():
     shown_at = data.dev.times[data.dev.candidates.owners()]
     known = (clicked == data.dev.candidates.flat()[:, None]) & (times < shown_at[:, None] - np.timedelta64(10, "m"))
     halvings = (times - data.dev.times.min()) / np.timedelta64(half_life, "m")
-    np.testing.assert_allclose(heat, np.logaddexp2.reduce(np.where(known, halvings, -np.inf), axis=1))
+    expected = np.logaddexp2.reduce(np.where(known, halvings, -np.inf), axis=1)
+    np.testing.assert_allclose(np.where(heat > heat.min(), heat, -np.inf), expected)
     assert half_life == counting.popularity(Past(data.dev, data.train), data.dev)[1] > 60
 
 
 def test_figures_and_slices_of_lists_whose_answers_are_known():
     rows = [(f"early{n}", n / 9, f"N{n}") for n in range(14)]
-    rows += [("a", 100, "N1"), ("a", 105, "N2"), ("a", 140, "N3"), ("a", 141, "N1"), ("b", 150, "N50")]
+    rows += [
+        ("too soon", 89, "N1"),
+        ("a", 100, "N1"),
+        ("a", 105, "N2"),
+        ("a", 140, "N3"),
+        ("a", 141, "N1"),
+        ("b", 150, "N50"),
+    ]
     log = page_views(rows).train.whole
-    questions = Questions(log.take(slice(-5, None)))
+    questions = Questions(log.take(slice(-6, None)))
     lists = np.full((5, 10), -1)
     lists[0, :2], lists[1, :4], lists[2, 0] = [1, 9], [5, 6, 7, 2], 9
     result = measure_lists(questions, [Listed("mine", lists), Listed("most read", lists)])
     mine, twin, *_ = result["rankers"]
     assert (result["hit_rate"], result["mrr"], result["answerable"]) == (0.4, 0.25, 0.6)
     assert (mine["coverage"], mine["under_an_hour"], twin["label"]) == (0.5, 0, "most read #2")
-    assert mine["overlap"] == 5 / 7  # most read holds N4 to N13
+    assert mine["overlap"] == 6 / 7  # all but N2
     assert mine["median_age_hours"] == pytest.approx((105 - 6 / 9) / 60)
     assert {x["name"]: (x["questions"], x["rankers"]["mine"]["mrr"]["value"]) for x in result["slices"]} == {
         "first of a visit": (3, pytest.approx(1 / 3)),

@@ -48,6 +48,8 @@ def run(command, tiny_backbone, monkeypatch):
             flags = dict(word[2:].partition("=")[::2] for word in words[1:])
             sizes = {} if "init" in flags else TINY.get(flags.get("model"), TINY["lstur_con"])
             words = (*words, "--epochs=1", *(f"--{name}={size}" for name, size in sizes.items()))
+        if words[0] in ("train", "evaluate") and not any(word.startswith("--questions") for word in words):
+            words = (*words, "--questions=0")
         status, out, err = command(*words)
         assert status == 0, err
         return out, err
@@ -99,7 +101,7 @@ def test_a_users_own_model(run, name, monkeypatch):
 
     log = newsroom().train
     write(log.take(slice(80)))
-    run(*train)
+    assert "Next click" in run(*train, "--questions=3")[0]
     write(log.take(slice(160)))
     run("train", f"--init=runs/{name}", "--data=logs", "--dev_share=0", "--output=runs/next")
     first, model, data = kerasrec.load(f"runs/{name}"), kerasrec.load("runs/next"), kerasrec.load_dataset("logs")

@@ -159,7 +159,7 @@ def test_live_goes_on_any_model_and_only_live_ranker_does_without_titles():
     scores = kerasrec.score(model, awkward())
     np.testing.assert_allclose(np.bincount(awkward().candidates.owners(), np.exp(scores)), 1, atol=1e-5)
     untitled = kerasrec.load_dataset(INPUTS / "own_logs/no_titles")
-    assert kerasrec.train("live_ranker", untitled, epochs=1).report["impressions"] == 2
+    assert kerasrec.train("live_ranker", untitled, epochs=1, questions=0).report["impressions"] == 2
     with pytest.raises(KerasrecError, match="reads each article's title"):
         tiny("lstur_con", untitled.train)
 

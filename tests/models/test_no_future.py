@@ -1,4 +1,4 @@
-"""From files to scores: `live_ranker` sees no event before it has happened and the delay has passed."""
+"""From files to scores and lists: no ranker sees an event before it has happened and the delay has passed."""
 
 from dataclasses import replace
 
@@ -8,6 +8,9 @@ import pytest
 
 import kerasrec
 from kerasrec.errors import KerasrecError
+from kerasrec.evaluation.counting import list_baselines
+from kerasrec.evaluation.questions import Questions
+from kerasrec.serving.replay import replay
 from kerasrec.signals import SignalState
 from kerasrec.signals.baselines import popularity
 from tests.support import scrambled, tiny
@@ -84,6 +87,47 @@ def test_no_event_after_a_time_less_the_delay_changes_a_score_at_it(model, tmp_p
     np.testing.assert_allclose(result("another future", pd.concat([known, future])), expected, atol=1e-4)
     sooner = future.assign(timestamp=future.timestamp - MINUTE / 60)
     assert np.abs(result("in time", pd.concat([known, sooner[sooner.user_id != user]])) - expected).max() > 1e-2
+
+
+@pytest.mark.parametrize(("name", "user"), [("live_ranker", "U1"), ("nrms", "stranger")])
+def test_no_event_after_a_time_less_the_delay_changes_a_list_at_it(model, name, user):
+    events, time = random_events(4), START + 400 * MINUTE
+    articles = pd.concat([pd.DataFrame({"id": ["new"], "category": "news", "title": "news story"}), ARTICLES])
+    model = model if name == "live_ranker" else scrambled(tiny(name, load(events).train))
+
+    def lists(rows, answer):
+        """The model's and the baselines', after the recommender has answered the last few questions before it."""
+        rows = pd.concat([rows, pd.DataFrame([("", user, time, answer, "page_view")], columns=rows.columns)])
+        log = kerasrec.load_dataset(articles=articles, events=rows, dev_share=0, since=str(time - 45 * MINUTE)).train
+        questions = Questions(log)
+        (target,) = np.flatnonzero((questions.clicks.times == time) & (log.user_ids[questions.clicks.users] == user))
+        questions.clicks = questions.clicks.take(slice(target + 1))
+        return [each.lists[target].tolist() for each in (replay(model, questions), *list_baselines(questions))]
+
+    known = events[(events.timestamp < time - DELAY) | (events.user_id == user) & (events.timestamp < time)]
+    late = known[known.event == "view"].assign(timestamp=time - DELAY, event="click")
+    crowd = [("", f"V{n}", time - DELAY, item, "page_view") for n in range(20) for item in ("new", "N7")]
+    future = pd.concat([random_events(104, time - DELAY, 20), late, pd.DataFrame(crowd, columns=events.columns)])
+    future = future[(future.user_id != user) | (future.timestamp > time)]
+    expected = lists(known, "new")
+    assert lists(pd.concat([known, future]), "N3") == expected
+    sooner = future[future.user_id != user].assign(timestamp=lambda rows: rows.timestamp - MINUTE / 60)
+    assert all(mine != theirs for mine, theirs in zip(lists(pd.concat([known, sooner]), "N3"), expected, strict=True))
+
+
+def test_the_replay_tells_the_recommender_of_each_event_once_and_in_time(model, monkeypatch):
+    def recommend(self, time, **_):
+        asked = replace(log.take(slice(1)), times=np.array([time]))
+        alone = load(events[events.timestamp < time - DELAY]).train
+        state = model.signals.copy()
+        state.observe(alone)
+        np.testing.assert_allclose(self.signals.read(asked), state.read(asked), atol=1e-5)
+        assert self.signals.until == state.until
+        return []
+
+    monkeypatch.setattr(kerasrec.Recommender, "recommend", recommend)
+    log = load(events := random_events(5), dev_share=0.5).dev
+    assert len(replay(model, Questions(log, count=12)).lists) == 12
 
 
 def test_what_comes_after_the_split_changes_nothing_before_it():

@@ -24,6 +24,7 @@ def train(tmp_path):
     """The command's arguments, for an output folder."""
     write_mind(newsroom().train.take(slice(250)), tmp_path / "data")
     flags = [f"--data={tmp_path / 'data'}", *tiny_flags("lstur_con"), "--text_model=none", "--batch_size=32"]
+    flags.append("--questions=0")
     return lambda folder, *more: ["train", *flags, "--learning_rate=0.02", f"--output={tmp_path / folder}", *more]
 
 

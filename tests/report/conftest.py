@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from kerasrec.data.simulation import simulate
+from kerasrec.report import Questions
 
 
 @pytest.fixture(scope="package")
@@ -14,3 +15,8 @@ def sharp(newsroom):
     """Scores for `dev` that are better than any baseline's, since they peek at the labels."""
     clicked = newsroom.dev.labels.flat()
     return 3 * clicked + np.random.default_rng(0).normal(size=len(clicked))
+
+
+@pytest.fixture(scope="package")
+def questions(newsroom):
+    return Questions(newsroom.dev, count=100)

@@ -6,9 +6,11 @@ import pytest
 
 from kerasrec.data.log import UNKNOWN
 from kerasrec.errors import KerasrecError
+from kerasrec.evaluation import counting
 from kerasrec.evaluation.metrics import METRICS, ranking_metrics
-from kerasrec.report import Scored, build_report, format_table
-from kerasrec.report.wording import verdict
+from kerasrec.evaluation.past import Past
+from kerasrec.report import Listed, Scored, build_report, format_table
+from kerasrec.report.wording import lists_verdict, verdict
 from kerasrec.signals.baselines import category_affinity, popularity
 
 
@@ -17,7 +19,8 @@ def test_models_and_baselines_are_measured_alike(newsroom, sharp):
     report = build_report(log, [Scored("sharp", sharp), Scored("blunt", -sharp)], newsroom.train)
     assert report.items() >= ranking_metrics(sharp, log.labels).items()
     assert json.loads(json.dumps(report, allow_nan=False)) == report
-    scores = [sharp, -sharp, *popularity(log, newsroom.train).values(), category_affinity(log), 0 * sharp]
+    heat, _ = counting.popularity(Past(log, newsroom.train), log)
+    scores = [sharp, -sharp, heat, popularity(log, newsroom.train)["click rate"], category_affinity(log), 0 * sharp]
     for row, expected in zip(report["rankers"], (ranking_metrics(each, log.labels) for each in scores), strict=True):
         for metric in METRICS:
             assert row[metric]["low"] <= row[metric]["value"] <= row[metric]["high"]
@@ -67,6 +70,25 @@ def test_the_verdict_claims_only_what_the_intervals_show(gaps, words):
     assert verdict("m", dict(zip("abc", estimates, strict=True)), "a").startswith(words)
 
 
+def test_the_verdict_says_when_a_good_rankers_lists_lose_and_what_to_do(newsroom, sharp, questions):
+    def report(log):
+        stale = Listed("m", np.tile(np.arange(10), (len(questions), 1)), reads_signals=False)
+        return build_report(log, [Scored("m", sharp)], newsroom.train, questions=questions, lists=[stale])
+
+    shown, drawn = report(newsroom.dev), report(replace(newsroom.dev, negatives_drawn=True))
+    assert json.loads(json.dumps(shown, allow_nan=False)) == shown
+    ranking, lists = shown["verdict"].splitlines()
+    assert ranking.startswith("Ranking the lists that were shown, m beats every baseline (+")
+    assert lists.startswith("Recommending from the whole catalogue, m loses to every baseline (-")
+    assert lists.endswith("serve most_read for now, and train live_ranker or add --live.")
+    assert "favours what the site showed" in format_table(shown)
+    assert drawn["verdict"].startswith(lists)
+    assert drawn["verdict"].endswith("is no measure of real lists.")
+    for low, advice in (-0.01, True), (0.01, False):
+        sentence = lists_verdict("m", 1, {"a": {"value": 0.02, "low": low, "high": 0.05}}, "a", True)
+        assert ("--questions" in sentence, "most_read" in sentence) == (advice, False)
+
+
 def test_every_terminal_table_names_the_modes(newsroom, sharp):
     log = replace(newsroom.dev, notes=("Two rows were repeated.",))
     report = build_report(
@@ -87,3 +109,5 @@ def test_refusals(newsroom, sharp):
         build_report(replace(newsroom.dev, clicked=None), [Scored("m", sharp)])
     with pytest.raises(KerasrecError, match="at least one model"):
         build_report(newsroom.dev, [])
+    with pytest.raises(KerasrecError, match="need the `questions`"):
+        build_report(newsroom.dev, [Scored("m", sharp)], lists=[Listed("m", np.zeros((1, 10), int))])

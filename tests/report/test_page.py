@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from kerasrec.report import Scored, build_report, example_rankings, write_report
+from kerasrec.report import Listed, Scored, build_report, example_rankings, write_report
 from kerasrec.report.axes import Axis
 
 MARKUP = '"></title><script>x</script><img src=y> &amp; {{ 1 }} 新聞 '
@@ -28,13 +28,14 @@ class Page(HTMLParser):
         self.text += data
 
 
-def test_titles_and_ids_stay_text_and_stay_out_of_the_json(tmp_path, newsroom, sharp):
+def test_titles_and_ids_stay_text_and_stay_out_of_the_json(tmp_path, newsroom, sharp, questions):
     log, articles = newsroom.dev, newsroom.dev.articles
     articles = replace(articles, titles=MARKUP + "title" + articles.titles, categories=MARKUP + articles.categories)
     log = replace(log, articles=articles, ids=MARKUP + "id" + log.ids, notes=(MARKUP + "note",))
     model = Scored(MARKUP + "model", sharp, history={"loss": [1.0]})
-    page = Page(tmp_path, log, model, name=MARKUP + "data")
-    assert all(MARKUP + kind in page.text for kind in ("title", "id", "note", "model", "data"))
+    lists = [Listed(MARKUP + "lister", np.full((len(questions), 10), -1))]
+    page = Page(tmp_path, log, model, name=MARKUP + "data", questions=questions, lists=lists)
+    assert all(MARKUP + kind in page.text for kind in ("title", "id", "note", "model", "data", "lister"))
     assert not page.tags & {"script", "img", "link"}
     assert not {name for name, _ in page.attributes} & {"src", "href"}
     saved = json.loads((tmp_path / "metrics.json").read_text())
@@ -58,6 +59,14 @@ def test_one_impression_gives_a_page_that_claims_nothing(tmp_path, newsroom):
     assert "too few readers to tell" in page.text
     assert "were drawn" in page.text
     assert "simulated" not in page.text
+
+
+def test_a_log_of_clicks_alone_leads_with_the_lists(tmp_path, newsroom, sharp, questions):
+    lists = [Listed("m", np.tile(questions.answers[:, None], 10))]
+    log, model = replace(newsroom.dev, negatives_drawn=True), Scored("m", sharp)
+    text = Page(tmp_path, log, model, questions=questions, lists=lists).text
+    assert text.index("Hit rate@10") < text.index("Ranking drawn candidates") < text.rindex("no measure of real lists")
+    assert "Example rankings" not in text
 
 
 def test_examples_show_the_top_and_a_click_below_it(newsroom):

@@ -77,6 +77,36 @@ def test_the_paired_test_pairs_by_seed(tmp_path):
         compare_runs([tmp_path], "naml")
 
 
+def test_lists_are_compared_where_the_same_clicks_were_replayed(tmp_path):
+    def replayed(name, seed, questions, hit_rate, **given):
+        write(tmp_path / name, 0.6, seed, recorded={"questions": questions}, **given)
+        report = json.loads((path := tmp_path / name / "metrics.json").read_text())
+        rankers = [
+            {"label": label, "baseline": label != "nrms"}
+            | {metric: {"value": x, "low": x, "high": x} for metric, x in [("hit_rate", value), ("mrr", value / 2)]}
+            for label, value in [("nrms", hit_rate), ("most read", questions / 1000)]
+        ]
+        path.write_text(json.dumps(report | {"next_click": {"questions": questions, "rankers": rankers}}))
+
+    write(tmp_path / "a", 0.7, 0, heads=1)
+    replayed("b", 0, 100, 0.9, heads=2)
+    replayed("c", 0, 300, 0.4)
+    replayed("d", 1, 300, 0.5)
+    rows = compare_runs([tmp_path], "most read")
+    assert [(row["ranker"], row["hit_rates"]) for row in rows] == [
+        ("random", []),
+        ("most read", [0.3]),
+        ("nrms heads=1", []),
+        ("nrms heads=2", []),
+        ("nrms", [0.4, 0.5]),
+    ]
+    head, _, _, most_read, *_, last = (" ".join(line.split()) for line in format_comparison(rows).splitlines())
+    assert head.endswith("| Hit rate@10 | MRR@10 | Hit rate difference | Hit rate p |")
+    assert most_read.endswith("| | 30.00 | 15.00 | | |")
+    assert last.endswith("| 45.00 ± 7.07 | 22.50 ± 3.54 | +15.00 | 0.2 |")
+    assert list(csv.DictReader(io.StringIO(format_comparison(rows, "csv"))))[-1]["next_click_hit_rate"] == "0.45"
+
+
 def test_names_stay_text_in_each_format(tmp_path):
     write(tmp_path / "run", 0.6, 0, '=a_b,"\n<i>*_c_ \\input{x}&50%')
     rows = compare_runs([tmp_path], "nrms")

@@ -18,6 +18,7 @@ from kerasrec.training.state import RunState
 from tests.support import INPUTS, tiny_flags
 
 TRAIN = ["train", f"--data={INPUTS / 'same/clean'}", *tiny_flags("naml"), "--text_model=none", "--validation_share=0"]
+TRAIN += ["--questions=0"]
 
 
 def contents(folder):

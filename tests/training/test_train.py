@@ -29,6 +29,7 @@ def host_state():
 def test_python_gives_the_weights_of_the_command_and_leaves_no_trace(command, tiny_backbone, monkeypatch):
     monkeypatch.setattr("kerasrec.training.warm_start._LEAST_STEPS", 1)
     options = {"text_model": tiny_backbone, "projection": 4, "epochs": 1, "validation_share": 0, "learning_rate": 0.1}
+    options["questions"] = 0
     start = kerasrec.train("naml", DATA, **options | {"epochs": 0}, **TINY["naml"])
     before = host_state()
     run = kerasrec.train(zoo.naml, kerasrec.load_dataset(DATA), **options, **TINY["naml"])
@@ -64,7 +65,10 @@ def test_ctrl_c_saves_and_reaches_the_caller(tmp_path):
 
 def test_several_seeds_continue_after_those_that_are_finished(command):
     arguments = ["train", f"--data={DATA}", *tiny_flags("nrms"), "--text_model=none", "--epochs=0", "--output=runs"]
-    (first,) = kerasrec.train("nrms", DATA, seeds=[3], text_model="none", epochs=0, output="runs", **TINY["nrms"])
+    arguments.append("--questions=0")
+    (first,) = kerasrec.train(
+        "nrms", DATA, seeds=[3], text_model="none", epochs=0, output="runs", questions=0, **TINY["nrms"]
+    )
     _, out, err = command(*arguments, "--seeds=3,4", "--json")
     assert (first.folder, err.count("Training nrms")) == (Path("runs/seed-3"), 1)
     assert [row["seeds"] for row in json.loads(out) if row["ranker"] == "nrms"] == [[3, 4]]

@@ -69,6 +69,7 @@ def test_an_update_continues_the_signals_and_keeps_a_start_that_nothing_beats(co
     old.save("old.keras")
     write_mind(later, "today")
     arguments = ["train", "--data=today", "--init=old.keras", "--output=run", "--learning_rate=0", "--patience=1"]
+    arguments.append("--questions=0")
     for flag in "--model=nrms", "--precision=mixed_bfloat16", "--text_model=other":
         assert f"Leave {flag.split('=')[0]} out" in command(*arguments, flag)[2]
     status, out, err = command(*arguments, "--json")
