@@ -179,8 +179,11 @@ async def _problem(_: Request, error: Exception) -> JSONResponse:
 
 def _page() -> tuple[str, str]:
     """The page, and a policy under which no script or style but its own can run."""
-    page = (resources.files("kerasrec.serving") / "page.html").read_text(encoding="utf-8")
+    files = resources.files("kerasrec.serving")
+    page = (files / "page.html").read_text(encoding="utf-8")
     policy = ["default-src 'none'", "connect-src 'self'", "img-src data:", "frame-ancestors 'none'"]
-    for tag, text in re.findall(r"<(script|style)>(.*?)</\1>", page, re.DOTALL):
+    for tag, name in ("style", "page.css"), ("script", "page.js"):
+        text = (files / name).read_text(encoding="utf-8")
+        page = page.replace(f"<{tag}></{tag}>", f"<{tag}>{text}</{tag}>")
         policy.append(f"{tag}-src 'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'")
     return page, "; ".join(policy)
