@@ -1,10 +1,10 @@
 """Why an article is in a list: the clicks whose removal lowers its score most."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import batched
+from time import monotonic, sleep
 
 import numpy as np
 
@@ -34,12 +34,12 @@ class Turns:
         """One such turn at a time, and after each a rest if another thread has asked for the lock."""
         with self._patient:
             with self._lock:
-                start = time.monotonic()
+                start = monotonic()
                 yield
-                taken = time.monotonic() - start
+                taken = monotonic() - start
             asker, self._asker = self._asker, 0
             if asker not in (0, threading.get_ident()):
-                time.sleep(_REST * taken)
+                sleep(_REST * taken)
 
 
 def reasons(

@@ -8,7 +8,7 @@ import pytest
 
 import kerasrec
 from kerasrec import KerasrecError, Recommender, backend
-from kerasrec.serving import retrieval, scorer
+from kerasrec.serving import explaining, retrieval, scorer
 from tests.serving.own_models import columns_model, enriched
 from tests.support import article_rows, clean, make_articles, make_log, newsroom, scrambled, tiny
 
@@ -221,3 +221,19 @@ def test_signals_can_be_saved_and_restored(live_model):
     second.signals = saved = first.signals
     first.observe([{"clicked": UNREAD[-1:], "time": "2030-01-01"}])
     assert (second.rank(**asked), saved.until) == (expected, asked["time"])
+
+
+def test_other_threads_get_their_turns_during_an_explanation(recommender, monkeypatch):
+    """Each rest is spent on another thread's request, which would wait for ever if the lock were held."""
+    history, answers = list(ARTICLES.ids[:50]), []
+    expected = recommender.recommend(history, explain=True)
+    with ThreadPoolExecutor(1) as pool:
+
+        def other(*_):
+            answers.append(pool.submit(recommender.recommend, READ).result(timeout=60))
+
+        monkeypatch.setattr(explaining, "sleep", other)
+        assert (recommender.recommend(history, explain=True), answers) == (expected, [])  # alone, it does not rest
+        monkeypatch.setattr("kerasrec.serving.recommender.reasons", lambda *x: other() or explaining.reasons(*x))
+        assert recommender.recommend(history, explain=True) == expected
+    assert len(answers) == 1 + 4  # one before, and one after each 15 clicks
