@@ -1,5 +1,6 @@
 """A seeded, simulated newsroom. Every word, article, reader and click in it is invented."""
 
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -22,6 +23,28 @@ ARCHIVE_DAYS = 14
 """Articles appear for this long before the log starts. Histories are drawn from them."""
 
 
+@dataclass(frozen=True)
+class Truth:
+    """What makes the readers click, which the log does not show."""
+
+    topics: np.ndarray
+    appeal: np.ndarray
+    """Each article's, for every reader alike."""
+    tastes: np.ndarray
+    """Each reader's two favourite topics."""
+    activity: np.ndarray
+    """Each reader's share of the visits."""
+    live: int
+    """How many of the newest articles an impression draws on: about two days' worth."""
+
+    def utility(self, users: np.ndarray, articles: np.ndarray, newest: np.ndarray) -> np.ndarray:
+        """How much each reader wants each of a row of articles, before chance. `newest` is the latest one out."""
+        topic = np.arange(TOPICS)
+        liking = 4 * (topic[:, None] // SUBCATEGORIES == topic // SUBCATEGORIES) + 1.5 * np.eye(TOPICS)
+        taste = np.maximum(*(liking[self.tastes[users, which, None], self.topics[articles]] for which in range(2)))
+        return taste + self.appeal[articles] - (newest[:, None] - articles) / self.live
+
+
 def simulate(
     impressions: int = 4000, readers: int = 800, articles: int = 1500, candidates: int = 12, seed: int = 0
 ) -> Dataset:
@@ -38,6 +61,13 @@ def simulate(
         candidates: The mean number of candidates in an impression.
         seed: Equal arguments give equal data.
     """
+    return simulate_with_truth(impressions, readers, articles, candidates, seed)[0]
+
+
+def simulate_with_truth(
+    impressions: int, readers: int, articles: int, candidates: int, seed: int
+) -> tuple[Dataset, Truth]:
+    """What `simulate` gives, and the model of its readers, with which they can answer other lists."""
     if min(impressions, readers) < 1 or candidates < 2 or articles < 2 * candidates:
         raise KerasrecError("A simulation needs an impression, a reader, two candidates and twice as many articles.")
     rng = np.random.default_rng(seed)
@@ -50,18 +80,19 @@ def simulate(
     read_at = _history_times(histories, published)
     user_ids = _numbered("U", readers)
     activity = rng.lognormal(0, 0.7, readers)
+    truth = Truth(topics, appeal, tastes, activity / activity.sum(), 2 * articles // (ARCHIVE_DAYS + TRAIN_DAYS + 1))
 
     def log(count: int, first_day: int, days: int) -> Impressions:
         seconds = np.sort(rng.integers(first_day * DAY, (first_day + days) * DAY, count))
-        users = rng.choice(readers, count, p=activity / activity.sum()).astype(np.int32)
+        users = rng.choice(readers, count, p=truth.activity).astype(np.int32)
         newest = np.searchsorted(published, seconds) - 1
-        shown, clicked = _lists(rng, newest, tastes[users], topics, appeal, candidates)
+        shown, clicked = _lists(rng, newest, users, truth, candidates)
         times = START + seconds.astype("timedelta64[s]")
         columns = _numbered("", count), times, user_ids, users, histories.take(users), shown, clicked
         return Impressions(catalogue, *columns, "simulated", history_times=read_at)
 
     train, dev = log(impressions, 0, TRAIN_DAYS), log(max(impressions // TRAIN_DAYS, 1), TRAIN_DAYS, 1)
-    return Dataset("simulated newsroom", {"train": lambda: train, "dev": lambda: dev}, lambda: catalogue)
+    return Dataset("simulated newsroom", {"train": lambda: train, "dev": lambda: dev}, lambda: catalogue), truth
 
 
 def _catalogue(rng: np.random.Generator, topics: np.ndarray, published: np.ndarray) -> Articles:
@@ -117,24 +148,21 @@ def _history_times(histories: Ragged, published: np.ndarray) -> np.ndarray:
 
 
 def _lists(
-    rng: np.random.Generator, newest: np.ndarray, tastes: np.ndarray, topics: np.ndarray, appeal: np.ndarray, mean: int
+    rng: np.random.Generator, newest: np.ndarray, users: np.ndarray, truth: Truth, mean: int
 ) -> tuple[Ragged, np.ndarray]:
-    """Each impression's candidates and clicks, given the newest article at its time and its reader's tastes."""
+    """Each impression's candidates and clicks, given the newest article at its time and its reader."""
     longest = min(8 * mean, int(newest.min()) + 1)
     lengths = np.minimum(2 + np.rint(rng.gamma(1.5, (mean - 2) / 1.5, len(newest))).astype(np.int64), longest)
     shown = Ragged.from_lengths(np.empty(lengths.sum(), np.int32), lengths)
     clicked = np.zeros(len(shown.values), bool)
-    topic = np.arange(TOPICS)
-    liking = 4 * (topic[:, None] // SUBCATEGORIES == topic // SUBCATEGORIES) + 1.5 * np.eye(TOPICS)
-    live = max(longest, 2 * len(topics) // (ARCHIVE_DAYS + TRAIN_DAYS + 1))  # about two days' articles
+    truth = replace(truth, live=max(longest, truth.live))
     for length in np.unique(lengths):
         rows = np.flatnonzero(lengths == length)
         # Sorted draws plus their ranks are distinct. Squaring favours fresh articles.
         draws = np.sort(rng.random((len(rows), length), np.float32), axis=1) ** 2
-        ages = rng.permuted((draws * (live - length)).astype(np.int64) + np.arange(length), axis=1)
+        ages = rng.permuted((draws * (truth.live - length)).astype(np.int64) + np.arange(length), axis=1)
         articles = newest[rows, None] - ages
-        taste = np.maximum(*(liking[tastes[rows, which, None], topics[articles]] for which in range(2)))
-        utility = taste + appeal[articles] - ages / live + rng.gumbel(size=ages.shape)
+        utility = truth.utility(users[rows], articles, newest[rows]) + rng.gumbel(size=ages.shape)
         clicks = np.minimum(rng.geometric(0.7, len(rows)), max(length // 4, 1))
         threshold = np.sort(utility, axis=1)[np.arange(len(rows)), -clicks]
         places = ranges(shown.starts[rows], lengths[rows])
