@@ -61,7 +61,7 @@ def as_changes(
     for name in further:
         if name != EXPIRES and (offered is None or name in offered):
             values = [row.get(name) for row in dicts] if dicts else _listed(articles.attributes[name])
-            if values is not None and not any(map(_is_for_models, values)):
+            if not all(map(_is_for_models, values)):
                 attributes[name] = np.fromiter((_as_attribute(value, name) for value in values), object, len(values))
     ends = articles.attributes[EXPIRES].to_pylist() if articles.has(EXPIRES) else None
     expires = np.array([end and as_time(end) for end in ends] if ends else [None] * len(articles), "datetime64[us]")
@@ -101,15 +101,15 @@ def _completed(changes: Changes, dicts: Sequence[Mapping[str, Any]], index: Arti
 
 def _with_usual_names(row: Mapping[str, Any], further: Collection[str]) -> dict[str, Any]:
     """A dict whose `headline` is its `title`, and so on, unless that is the name of a `further` column."""
-    keys = [key for key in map(str, row) if key not in further]
+    keys = [key for key in map(str, row) if key == "id" or key not in further]
     usual = {keys[place]: name for name, place in ARTICLES.resolve(keys, "", "An article").items()}
     return {usual.get(str(key), str(key)): value for key, value in row.items()}
 
 
-def _listed(column: pa.Array) -> list[Any] | None:
-    """A column's values, or `None` if its first shows that they are not for answers. Vectors would take long."""
+def _listed(column: pa.Array) -> list[Any]:
+    """A column's values, or none if its first shows that they are not for answers. Vectors would take long."""
     first = column.drop_null()[:1].to_pylist() if column.null_count else column[:1].to_pylist()
-    return None if any(map(_is_for_models, first)) else column.to_pylist()
+    return [] if any(map(_is_for_models, first)) else column.to_pylist()
 
 
 def _is_for_models(value: Any) -> bool:
@@ -132,6 +132,8 @@ def _as_attribute(value: Any, name: str) -> Any:
             return value
         case float() | Decimal():
             return float(value) if math.isfinite(value) else None
+        case _ if _is_for_models(value):
+            return None
         case list() | tuple() | np.ndarray():
             return tuple(_as_attribute(part, name) for part in value)
         case _ if pd.isna(value):

@@ -44,8 +44,9 @@ class Draft:
         self._index, self._rules, self._now, self.k = index, rules, now, k
         if rules.max_age_hours is not None and not index.is_dated:
             raise KerasrecError("max_age_hours needs times of publication, and no article has one.")
-        if UNKNOWN in (pins := index.rows(rules.pin)):
-            raise KerasrecError(f"Cannot pin {rules.pin[pins.argmin()]!r}: there is no such article.")
+        pinned = index.not_withheld(rules.pin, now) if rules.pin else ()
+        if UNKNOWN in (pins := index.rows(pinned)):
+            raise KerasrecError(f"Cannot pin {pinned[pins.argmin()]!r}: there is no such article.")
         self._filters = [(name, matcher(values)) for name, values in (rules.filter or {}).items()]
         self._full: list[int] = []  # sections
         self._closed = self._stories([*(() if rules.keep_read else read), *([article] if article else ())])

@@ -84,6 +84,7 @@ def test_visibility_follows_the_time_of_the_request_and_not_of_the_latest_event(
 def test_a_takedown_may_come_before_its_article(recommender):
     recommender.remove(["late", "late", "a"])
     assert ids(recommender.rank(["late", "never", "b"])) == ["b", "never"]
+    assert ids(recommender.recommend(k=1, pin=["late", "c"])) == ["c"]
     for _ in range(2):
         recommender.add_articles([{"id": "late", "title": "Late"}])
         recommender.remove(["a"])
@@ -131,6 +132,13 @@ def test_attributes_are_what_json_can_hold(model):
     columns = {"id": [1, 2], "seen": [datetime(2024, 5, 1), None], "share": [0.5, np.nan], "llm": [[0.1], [0.2]]}
     found = Recommender(model, pd.DataFrame(columns)).search()
     assert [article.attributes for article in found] == [{}, {"seen": "2024-05-01T00:00:00", "share": 0.5}]
+
+
+def test_ids_and_attributes_of_dicts_keep_together(recommender):
+    names = [" x\u2003", "e\u0301", "7.0", "NA", 2**70, "\x1cy\xa0"]
+    recommender.add_articles([{"id": name, "n": n, "mixed": [0.5] if n else "text"} for n, name in enumerate(names)])
+    expected = [{"n": 0, "mixed": "text"}, *({"n": n} for n in range(1, 6))]
+    assert [article.attributes for article in recommender.search(k=6)[::-1]] == expected
 
 
 def test_a_correction_keeps_what_it_leaves_out(recommender, model):
