@@ -54,7 +54,7 @@ class Attributes(Mapping[str, pa.Array]):
 
         return cls(dict.fromkeys(name for part, _ in parts for name in part), read)
 
-    def take(self, rows: np.ndarray | pa.Array | slice) -> Self:
+    def take(self, rows: np.ndarray | slice) -> Self:
         if not self:
             return self
         return type(self)(self, lambda name: self[name][rows] if isinstance(rows, slice) else self[name].take(rows))

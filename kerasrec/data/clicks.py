@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
+from kerasrec.data.attributes import Attributes
 from kerasrec.data.histories import Histories
 from kerasrec.data.log import UNKNOWN, Impressions
 from kerasrec.data.ragged import Ragged, slices
@@ -15,24 +15,24 @@ def clicks_of(log: Impressions) -> Impressions:
     """Each click on a known article in the log, or page view in its span, in time order and at its own time.
 
     A row's one candidate is the clicked article. Its history holds all of the reader's strictly earlier clicks, also
-    where the files give one history for a whole split. A page view has no `attributes`.
+    where the files give one history for a whole split.
     """
     every = _clicks(log.whole)
     histories = Histories(*_with_given_histories(log.whole, *every[1:]))
     owners, users, times, articles = every if log is log.whole else _clicks(log)
     end = times.max(initial=log.times.max()) if log.times.max() == log.whole.times.max() else log.times.max()
-    kept = (articles != UNKNOWN) & ((owners != UNKNOWN) | ((log.times.min() <= times) & (times <= end)))
+    kept = (articles != UNKNOWN) & ((owners < len(log)) | ((log.times.min() <= times) & (times <= end)))
     owners, users, times, articles = owners[kept], users[kept], times[kept], articles[kept]
     return replace(
         log,
-        ids=np.append(log.ids, "")[owners],
+        ids=np.append(log.ids, "")[np.minimum(owners, len(log))],
         times=times,
         users=users,
         histories=histories.before(users, times),
         history_times=None if log.history_times is None else histories.times,
         candidates=Ragged.from_lengths(articles, np.ones(len(articles), np.int64)),
         clicked=np.ones(len(articles), bool),
-        attributes=log.attributes.take(pa.array(owners, mask=owners == UNKNOWN)),
+        attributes=Attributes.joined([(part.attributes, len(part)) for part in (log, log.lone_clicks)]).take(owners),
         click_times=None,
         made_up=None,
         part_of=None,
@@ -41,14 +41,14 @@ def clicks_of(log: Impressions) -> Impressions:
 
 
 def _clicks(log: Impressions) -> tuple[np.ndarray, ...]:
-    """The impression or `UNKNOWN`, the reader, the time and the article of its clicks and of all lone ones."""
+    """The row, reader, time and article of the log's clicks and of all lone ones, whose rows follow the log's."""
     found = []
     for rows in slices(len(log)):
         labels = log.labels.take(rows)
         found.append((rows.start + labels.owners()[labels.flat()], labels.positions()[labels.flat()]))
     (owners, places), lone = map(np.concatenate, zip(*found, strict=True)), log.lone_clicks
     columns = (
-        np.r_[owners, np.full(len(lone), UNKNOWN)],
+        np.r_[owners, len(log) + np.arange(len(lone))],
         np.r_[log.users[owners], lone.users],
         np.r_[log.times[owners] if log.click_times is None else log.click_times[places], lone.times],
         np.r_[log.candidates.values[places], lone.articles],

@@ -63,13 +63,14 @@ class LoneClicks:
     times: np.ndarray = field(default_factory=lambda: np.zeros(0, "datetime64[us]"))
     users: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
     articles: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+    attributes: Attributes = field(default_factory=Attributes)
 
     def __len__(self) -> int:
         return len(self.times)
 
     def before(self, time: np.datetime64) -> Self:
-        count = np.searchsorted(self.times, time)
-        return type(self)(self.times[:count], self.users[:count], self.articles[:count])
+        rows = slice(np.searchsorted(self.times, time))
+        return type(self)(self.times[rows], self.users[rows], self.articles[rows], self.attributes.take(rows))
 
 
 @dataclass(frozen=True, eq=False)

@@ -204,11 +204,14 @@ class Request(Reader):
     @cached_property
     def _signals(self) -> Tensor:
         from kerasrec.signals import NAMES, SignalState, without_clicks
+        from kerasrec.signals.context import Context
 
-        log, delay = self.declared.log, timedelta(seconds=self.declared.options.feedback_delay)
-        state = self.declared.signals = SignalState(delay).before(log)
+        log, options = self.declared.log, self.declared.options
+        columns = {"auto": None, "none": []}.get(options.context, options.context.split(","))
+        state = SignalState(timedelta(seconds=options.feedback_delay), Context.of(log, columns))
+        state = self.declared.signals = state.before(log)
         _, sample = recent_signals(state, log, _SAMPLE)
-        flag, scale = NAMES.index("has_clicks"), 1 / np.maximum(sample.std(axis=0, dtype=np.float64), 0.1)
+        flag, scale = NAMES.index("has_clicks"), scales(sample)
         offset = -sample.mean(axis=0, dtype=np.float64) * scale
         kernel = np.diag(scale)
         kernel[flag] = offset - without_clicks(offset)  # those that need clicks are shifted only when they are there
@@ -217,6 +220,11 @@ class Request(Reader):
         standardised = layer(self.input("signals", None, len(NAMES)))
         layer.set_weights([kernel, without_clicks(offset)])
         return standardised
+
+
+def scales(sample: np.ndarray) -> np.ndarray:
+    """What standardises each column. One that never varied has taught a model nothing, so it stays without effect."""
+    return (np.ptp(sample, axis=0) > 0) / np.maximum(sample.std(axis=0, dtype=np.float64), 0.1)
 
 
 def _table(feature: Any, width: int, file: str | None, name: str) -> Lookup:

@@ -32,6 +32,11 @@ class Options(Checked):
     freeze_news: bool = option(False, "Keep the news encoder fixed, and train the rest on its cached vectors.")
     live: bool = option(False, "Join the model's score with live signals, and rank each impression as a list.")
     feedback_delay: float = option(600.0, "Seconds before the signals see an event.", 0)
+    context: str = option(
+        "auto",
+        "Up to three of the events' columns, such as device,region, by which the signals also count clicks. auto goes "
+        "by the columns' names, and none reads none.",
+    )
 
     learning_rate: float = option(1e-3, "Adam's learning rate.", 0)
     clip_norm: float = option(0.0, "Clip the gradient's global norm to this. 0 does not clip.", 0)

@@ -28,7 +28,7 @@ from kerasrec.reading.files import File, stamp
 from kerasrec.reading.options import ReadOptions
 from kerasrec.reading.table import TEXT, strings
 
-VERSION = 3
+VERSION = 4
 """Raise this when the same files come to be read differently."""
 SMALLEST = 2**24
 """Files with fewer bytes in all are parsed in a moment, and are not cached."""
@@ -88,7 +88,7 @@ def _save(path: Path, state: str, splits: Splits) -> None:
         if isinstance(value, Ragged):
             return {"ragged": [store(part) for part in (value.values, value.starts, value.stops)]}
         if isinstance(value, LoneClicks):
-            return {"clicks": [store(part) for part in (value.times, value.users, value.articles)]}
+            return {"clicks": [store(part) for part in (value.times, value.users, value.articles, value.attributes)]}
         if isinstance(value, Impressions):
             return {"log": {name: store(getattr(value, name)) for name in names}}
         if isinstance(value, Attributes):
@@ -117,10 +117,15 @@ def _load(path: Path, state: str, articles: Articles, read: Callable[[], Splits]
     arrays: dict[str, np.ndarray] = {}
     logs: dict[str, Impressions] = {}
 
+    def columns(names: Sequence[str], key: str, parsed: Callable[[], Impressions | LoneClicks]) -> Attributes:
+        return Attributes(names, partial(_column, path, state + key, parsed))
+
     def restore_log(contents: dict[str, Any], parsed: Callable[[], Impressions]) -> Impressions:
         if (text := json.dumps(contents)) not in logs:  # the splits of one log share it
             values = {name: restore(value) for name, value in contents["log"].items() if name != "part_of"}
-            values["attributes"] = Attributes(values["attributes"], partial(_column, path, state + text, parsed))
+            values["attributes"] = columns(values["attributes"], text, parsed)
+            *lone, names = values["lone_clicks"]
+            values["lone_clicks"] = LoneClicks(*lone, columns(names, f"lone {text}", lambda: parsed().lone_clicks))
             whole = contents["log"]["part_of"]
             logs[text] = Impressions(articles, **values, part_of=whole and restore_log(whole, lambda: parsed().whole))
         return logs[text]
@@ -132,7 +137,7 @@ def _load(path: Path, state: str, articles: Articles, read: Callable[[], Splits]
         if kind == "ragged":
             return Ragged(*map(restore, key))
         if kind == "clicks":
-            return LoneClicks(*map(restore, key))
+            return [*map(restore, key)]
         if kind == "slice":
             return restore(key[0])[key[1] : key[2]]
         if kind == "dict":
@@ -146,7 +151,7 @@ def _load(path: Path, state: str, articles: Articles, read: Callable[[], Splits]
         return {name: restore_log(log, partial(lambda name: read()[name], name)) for name, log in splits.items()}
 
 
-def _column(entry: Path, log: str, parsed: Callable[[], Impressions], name: str) -> pa.Array:
+def _column(entry: Path, log: str, parsed: Callable[[], Impressions | LoneClicks], name: str) -> pa.Array:
     """One of a log's other columns, which is kept beside its entry once it has been asked for."""
     path = entry.with_name(f"{entry.stem}-{_digest((log, name))}.arrow")
     with suppress(OSError, ValueError):

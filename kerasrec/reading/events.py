@@ -88,7 +88,9 @@ def _from_lists(rows: Rows, articles: Articles, index: ArticleIndex) -> tuple[Im
     return replace(
         log,
         click_times=click_times if (lone & labels).any() else None,
-        lone_clicks=LoneClicks(times[lone], users[lone], read[lone]),
+        lone_clicks=LoneClicks(
+            times[lone], users[lone], read[lone], rows.table.attributes.take(rows.places[clicks[lone]])
+        ),
         notes=tuple(notes),
     ), firsts
 
@@ -117,7 +119,9 @@ def _from_clicks(
         f"{rows.name} holds clicks alone. Up to {options.drawn_negatives} negatives per click were drawn from the "
         f"articles {window} it, and were never shown. Clicks skipped for want of any: {skipped.sum():,}."
     )
-    lone = LoneClicks(times[skipped], users[skipped], clicked[skipped])
+    lone = LoneClicks(
+        times[skipped], users[skipped], clicked[skipped], rows.table.attributes.take(rows.places[clicks[skipped]])
+    )
     notes = (note, *_repeats(rows, len(rows.times) - len(clicks)))
     return replace(log, negatives_drawn=True, lone_clicks=lone, notes=notes), clicks[usable]
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kerasrec.data.log import Impressions
+from kerasrec.signals.columns import COUNTED
 from kerasrec.signals.history import CATEGORY, history_shares
 from kerasrec.signals.state import SignalState
 
@@ -15,7 +16,7 @@ def popularity(impressions: Impressions, earlier: Impressions | None = None) -> 
     Counts are point-in-time, with the default feedback delay. They start from the strictly earlier rows of `earlier`,
     and of the log that `impressions` is a part of.
     """
-    state = SignalState()
+    state = SignalState(names=COUNTED)
     if earlier is not None and len(impressions) and earlier.whole is not impressions.whole:
         start, lone = impressions.times.min(), earlier.lone_clicks
         earlier = replace(earlier.take(np.flatnonzero(earlier.times < start)), lone_clicks=lone.before(start))

@@ -3,9 +3,21 @@
 import numpy as np
 
 from kerasrec.data.log import UNKNOWN, Impressions
-from kerasrec.signals.counters import AFFINITY, CLICKS, EXPOSURE, HALF_LIVES, HOUR, LABELLED_EXPOSURE, SITE, VIEWS
+from kerasrec.signals.counters import (
+    AFFINITY,
+    BLANK_SLOT,
+    CLICKS,
+    EXPOSURE,
+    HALF_LIVES,
+    HOUR,
+    LABELLED_EXPOSURE,
+    SITE,
+    VIEWS,
+)
 from kerasrec.signals.history import ARTICLE, CATEGORY, SUBCATEGORY
-from kerasrec.signals.visits import MEMORY
+from kerasrec.signals.situations import Situations
+from kerasrec.signals.successors import GROUPS, SPANS
+from kerasrec.signals.visits import MEMORY, VISIT_GAP
 
 
 def _per_half_life(name: str) -> tuple[str, ...]:
@@ -21,11 +33,21 @@ CLICK_FREE = (
     *("category_share", "subcategory_share", "category_lift", "subcategory_lift"),
     *("away", "new_since_visit", "reader_views", "reader_idle"),
 )
-NAMES = (
+COUNTED = (
     *CLICK_FREE,
     *_per_half_life("clicks"),
     *_RATES,
     *("reader_clicks", "has_clicks"),
+)
+"""The signals that need no successors. A state of kerasrec 0.2 gives these alone."""
+NAMES = (
+    *COUNTED,
+    *_per_half_life("share"),
+    *("category_share_1h", "category_share_48h", "since_first_click", "since_last_click"),
+    *(f"{group}_{span}" for group in GROUPS for span in SPANS),
+    *(f"{group}_evidence" for group in GROUPS),
+    *("pause", "visit_clicks", "on_page", "new_since_click", "just_read"),
+    *("last_category", "visit_category", "recent_category"),
 )
 """The columns of a signal matrix. Those after `CLICK_FREE` need labels."""
 
@@ -33,7 +55,8 @@ LIMIT = 8.0
 """No signal is further from zero."""
 OLDEST = 48 * HOUR
 """Longer times count as this long. Otherwise ages would grow with the log."""
-_SIX_HOURS, _TWO_DAYS = (list(HALF_LIVES).index(span) for span in ("6h", "48h"))
+_ONE_HOUR, _SIX_HOURS, _TWO_DAYS = (list(HALF_LIVES).index(span) for span in ("1h", "6h", "48h"))
+_SUCCESSORS_SPANS = [list(HALF_LIVES).index(span) for span in SPANS]
 
 
 def without_clicks(signals: np.ndarray) -> np.ndarray:
@@ -46,16 +69,48 @@ def without_clicks(signals: np.ndarray) -> np.ndarray:
 def assemble(
     log: Impressions, readings: np.ndarray, recalls: np.ndarray, shares: np.ndarray, clicks: bool
 ) -> np.ndarray:
-    """Joins the counters' readings, the readers' recalls and the histories' shares into `(candidates, NAMES)`."""
+    """Joins the counters' readings, the readers' recalls and the histories' shares into `(candidates, COUNTED)`."""
     columns = _click_free(log, readings, recalls, shares)
     if clicks:
         columns |= _from_clicks(log, readings["counts"], recalls)
     if log.negatives_drawn:  # What a reader has read is never drawn, so these would single out a second reading.
         columns["in_history"] = columns["reader_clicks"] = np.zeros(len(shares))
-    signals = np.zeros((len(shares), len(NAMES)), np.float32)
+    signals = np.zeros((len(shares), len(COUNTED)), np.float32)
     for name, values in columns.items():
         signals[:, NAMES.index(name)] = values
     return np.clip(signals, -LIMIT, LIMIT, out=signals)
+
+
+def of_successors(
+    log: Impressions, slots: np.ndarray, in_history: np.ndarray, counts: np.ndarray, readers: Situations, successors: tuple[np.ndarray, ...]
+) -> np.ndarray:
+    """The signals after `COUNTED`, from the counters' readings, the readers' situations and `Successors.read`."""
+    (chances, masses, since), clicks, ages = successors, counts[..., CLICKS], readers.ages
+    owners = log.candidates.owners()
+    shares = (clicks[:, :SITE] + 0.1) / (clicks[:, SITE:] + 10)
+    usual = shares[:, ARTICLE, _SUCCESSORS_SPANS][:, None]
+    lifts = np.log(chances / usual + np.maximum(1 - masses, 0.05)[owners])  # the site's share fills in for few clicks
+    in_visit = np.logical_and.accumulate(np.diff(np.minimum(ages, OLDEST), prepend=0) <= VISIT_GAP, axis=1)
+    alike = (readers.categories[owners] == slots[:, CATEGORY, None]) & (clicks[:, CATEGORY, _TWO_DAYS, None] > 0)
+    read = (readers.records["recent"][owners] == slots[:, ARTICLE, None]) & (slots[:, ARTICLE, None] != BLANK_SLOT)
+    columns = (
+        np.log(shares[:, ARTICLE]) / 2,
+        np.log(shares[:, CATEGORY, [_ONE_HOUR, _TWO_DAYS]]) / 2,
+        _time(since, OLDEST),
+        lifts.reshape(len(slots), len(GROUPS) * len(SPANS)),
+        masses[owners, :, SPANS.index("1h")],
+        _time(10 * ages[:, 0], 10 * OLDEST)[owners],
+        np.log1p(in_visit.sum(axis=1))[owners],
+        readers.on_page[owners],
+        since[:, 0] < ages[owners, 0],
+        read.any(axis=1) & ~in_history & (not log.negatives_drawn),
+        alike[:, 0],
+        np.log1p((alike & in_visit[owners]).sum(axis=1)),
+        alike.sum(axis=1) / (readers.records["clicks"][owners] + 1),
+    )
+    return np.clip(
+        np.concatenate([x if x.ndim > 1 else x[:, None] for x in columns], 1, dtype=np.float32), -LIMIT, LIMIT
+    )
 
 
 def _click_free(

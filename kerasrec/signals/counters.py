@@ -1,9 +1,12 @@
 """Decayed counts of what all readers were shown and clicked, per article, category, subcategory and for the site."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 from numba import njit
+
+from kerasrec.signals.pending import Pending
 
 HOUR = 3600e6
 """Times are microseconds held in floats, which is exact."""
@@ -28,10 +31,26 @@ READING = np.dtype([("counts", "f4", (4, len(_SPANS), 5)), ("since_first_shown",
 """What one candidate is told: counts by level, half-life and kind, and two times that are infinite for "never"."""
 
 
+_NEWEST = -1
+CHARTS = (
+    *((list(HALF_LIVES).index(span), CLICKS) for span in ("15m", "1h", "6h", "48h")),
+    *((list(HALF_LIVES).index(span), EXPOSURE) for span in ("15m", "6h")),
+    (0, _NEWEST),
+)
+"""The half-life and the count by which each chart holds the top articles. The last has those that came up latest."""
+_CHART_LENGTH = 128
+ENTRY = np.dtype([("key", "f8"), ("slot", "i8")])
+"""All counts fade alike, so an article's key changes only with its own events. A chart rises to its end."""
+
+
 def _blank(count: int) -> np.ndarray:
     table = np.zeros(count, COUNTER)
     table["updated"] = table["first_shown"] = table["last_shown"] = -np.inf
     return table
+
+
+def _blank_charts() -> np.ndarray:
+    return np.full((len(CHARTS), _CHART_LENGTH), np.array((-np.inf, BLANK_SLOT), ENTRY))
 
 
 @dataclass(eq=False)
@@ -40,49 +59,69 @@ class Counters:
 
     slots: dict[str, int] = field(default_factory=lambda: {"": BLANK_SLOT, "site": SITE_SLOT})
     table: np.ndarray = field(default_factory=lambda: _blank(2))
-    pending: np.ndarray = field(default_factory=lambda: np.zeros(0, EVENT))
+    pending: Pending = field(default_factory=lambda: Pending(np.zeros(0, EVENT)))
+    categories: np.ndarray = field(default_factory=lambda: np.zeros(2, np.int32))
+    """The slot of each article's category."""
+    charts: np.ndarray = field(default_factory=_blank_charts)
+    _names: list[str] = field(default_factory=list)
+
+    @property
+    def tables(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.table, self.charts
+
+    def named(self, level: int | str, names: Iterable[str], add: bool) -> np.ndarray:
+        """The slots of some names. A new name gets a new slot with `add`, and the blank one without."""
+        keys, known = [name and f"{level}:{name}" for name in names], self.slots
+        slots = [known.setdefault(key, len(known)) if add else known.get(key, BLANK_SLOT) for key in keys]
+        if (more := len(known) - len(self.table)) > 0:
+            self.table = np.concatenate([self.table, _blank(more + len(known) // 4)])
+            self.categories = np.pad(self.categories, (0, len(self.table) - len(self.categories)))
+        return np.array(slots, np.int32)
 
     def find(self, names: np.ndarray, add: bool) -> np.ndarray:
-        """The slots `(rows, 4)` of `level_names`. A new name gets a new slot with `add`, and the blank one without."""
+        """The slots `(rows, 4)` of `level_names`."""
         slots = np.full((len(names), 4), SITE_SLOT, np.int32)
         for level, column in enumerate(names.T):
-            keys = [name and f"{level}:{name}" for name in column]
-            slots[:, level] = [
-                self.slots.setdefault(key, len(self.slots)) if add else self.slots.get(key, BLANK_SLOT) for key in keys
-            ]
-        if len(self.slots) > len(self.table):
-            self.table = np.concatenate([self.table, _blank(len(self.slots) // 4 + len(self.slots) - len(self.table))])
+            slots[:, level] = self.named(level, column, add)
+        if add:
+            self.categories[slots[:, 0]] = slots[:, 1]
         return slots
 
-    def add(self, events: np.ndarray) -> None:
-        self.pending = np.concatenate([self.pending, events])
+    def names(self, slots: np.ndarray) -> list[str]:
+        """Without their levels."""
+        if len(self._names) != len(self.slots):
+            self._names += [key.partition(":")[2] for key in list(self.slots)[len(self._names) :]]
+        return [self._names[slot] for slot in slots.tolist()]
 
     def advance(self, before: float) -> None:
         """Counts the events strictly older than `before`."""
-        self.pending = self.pending[_count(self.table, self.pending, 0, before) :]
+        self.pending.drop(count_events(self.tables, self.pending.records, 0, before))
 
-    def read(self, slots: np.ndarray, cutoffs: np.ndarray, advance: bool) -> np.ndarray:
-        """A `READING` for each candidate, of the events strictly older than its cutoff. Cutoffs must not fall."""
-        table = self.table
-        if not advance:  # Count into a scratch table, in which only the rows that will be read need to be right.
-            table = np.zeros(len(table), COUNTER)
-            table[slots] = self.table[slots]
+    def read(self, slots: np.ndarray, cutoffs: np.ndarray) -> np.ndarray:
+        """Advances to each candidate's cutoff in turn, and gives it a `READING`."""
         readings = np.empty(len(slots), READING)
-        counted = _read(table, self.pending, slots, cutoffs, readings)
-        if advance:
-            self.pending = self.pending[counted:]
+        self.pending.drop(_read(self.tables, self.pending.records, slots, cutoffs, readings))
         return readings
 
-    def expire(self, cutoff: float) -> np.ndarray:
-        """Drops the rows that no later reading can tell from blank ones, and returns each old slot's new number."""
-        table = self.table[: len(self.slots)]
-        keep = cutoff - table["updated"] <= HORIZON
-        keep[[BLANK_SLOT, SITE_SLOT]] = keep[self.pending["slots"]] = True
-        renumbered = np.where(keep, np.cumsum(keep) - 1, BLANK_SLOT)
-        self.slots = {key: int(renumbered[slot]) for key, slot in self.slots.items() if keep[slot]}
-        self.table = table[keep]
-        self.pending["slots"] = renumbered[self.pending["slots"]]
-        return renumbered
+    def in_use(self, cutoff: float) -> np.ndarray:
+        """Whether a later reading can tell each row from a blank one."""
+        used = cutoff - self.table["updated"] <= HORIZON
+        used[[BLANK_SLOT, SITE_SLOT]] = used[self.pending.records["slots"]] = True
+        return used
+
+    def keep(self, slots: np.ndarray, renumbered: np.ndarray) -> None:
+        """Drops the other slots."""
+        keys = list(self.slots)
+        self.slots, self._names = {keys[slot]: new for new, slot in enumerate(slots.tolist())}, []
+        self.table, self.categories = self.table[slots], renumbered[self.categories[slots]]
+        for column in self.pending.records["slots"], self.charts["slot"]:
+            column[:] = renumbered[column]
+
+    def fill_charts(self) -> None:
+        """From the table alone, for a file that has none."""
+        for key, slot in self.slots.items():
+            if key.startswith("0:"):
+                _chart(self.charts, self.table, slot, True, True, self.table[slot]["first_shown"])
 
 
 @njit(cache=True)
@@ -92,10 +131,17 @@ def _fade(elapsed: float, half_life: float) -> float:
 
 
 @njit(cache=True)
-def _count(table: np.ndarray, events: np.ndarray, cursor: int, before: float) -> int:
+def faded(counter: np.ndarray, span: int, kind: int, time: float) -> float:
+    return counter["counts"][span, kind] * _fade(time - counter["updated"], _SPANS[span])
+
+
+@njit(cache=True)
+def count_events(tables: tuple, events: np.ndarray, cursor: int, before: float) -> int:
+    table, charts = tables
     while cursor < len(events) and events[cursor]["time"] < before:
         event = events[cursor]
-        time, exposure, shown = event["time"], event["exposure"], event["exposure"] > 0
+        time, exposure, shown, article = event["time"], event["exposure"], event["exposure"] > 0, event["slots"][0]
+        came_up = time if time - table[article]["updated"] > HORIZON else -np.inf
         for level in range(4):
             if event["slots"][level] == BLANK_SLOT:
                 continue
@@ -115,16 +161,35 @@ def _count(table: np.ndarray, events: np.ndarray, cursor: int, before: float) ->
                 if time - counter["last_shown"] > HORIZON:
                     counter["first_shown"] = time
                 counter["last_shown"] = time
+        if article != BLANK_SLOT:
+            _chart(charts, table, article, shown, event["clicked"], came_up)
         cursor += 1
     return cursor
 
 
 @njit(cache=True)
-def _read(table: np.ndarray, events: np.ndarray, slots: np.ndarray, cutoffs: np.ndarray, readings: np.ndarray) -> int:
-    cursor = 0
+def _chart(charts: np.ndarray, table: np.ndarray, slot: int, shown: bool, clicked: bool, came_up: float) -> None:
+    for number in range(len(CHARTS)):
+        span, kind = CHARTS[number]
+        key = came_up if kind == _NEWEST else -np.inf
+        if (kind == CLICKS and clicked) or (kind == EXPOSURE and shown):
+            key = np.log2(table[slot]["counts"][span, kind]) * _SPANS[span] + table[slot]["updated"]
+        if key > charts[number, 0]["key"]:
+            place = _CHART_LENGTH - 1
+            while place and charts[number, place]["slot"] != slot:
+                place -= 1
+            while place + 1 < _CHART_LENGTH and charts[number, place + 1]["key"] < key:
+                charts[number, place], place = charts[number, place + 1], place + 1
+            charts[number, place]["key"], charts[number, place]["slot"] = key, slot
+
+
+@njit(cache=True)
+def _read(tables: tuple, events: np.ndarray, slots: np.ndarray, cutoffs: np.ndarray, readings: np.ndarray) -> int:
+    table, cursor = tables[0], 0
     for row in range(len(slots)):
         cutoff, reading = cutoffs[row], readings[row]
-        cursor = _count(table, events, cursor, cutoff)
+        if not row or cutoff > cutoffs[row - 1]:
+            cursor = count_events(tables, events, cursor, cutoff)
         for level in range(4):
             counter = table[slots[row, level]]
             for span in range(len(_SPANS)):

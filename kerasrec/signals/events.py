@@ -66,28 +66,40 @@ def of_lists(log: Impressions, slots: np.ndarray, shares: np.ndarray, clicks: bo
     events = np.zeros(len(owners), EVENT)
     events["time"], events["slots"], events["exposure"] = times[owners], slots, exposure[owners]
     events["clicked"], events["labelled"], events["affinity"][:, :SITE] = clicked, clicks, shares
+    if (np.diff(owners[places := np.flatnonzero(clicked)]) == 0).any():  # a list's order must not become its clicks'
+        ids = log.articles.ids[log.candidates.flat()[places]]
+        events[places] = events[places[np.lexsort([ids.astype(str), owners[places]])]]
     visits = np.zeros(len(log), VISIT)
     visits["time"], visits["shown"] = times, not log.negatives_drawn
     visits["size"] = np.bincount(owners[happened], minlength=len(log))
     return visits, readers(log, np.where(real, log.users, UNKNOWN)), events[happened]
 
 
-def of_clicks(times: np.ndarray, names: np.ndarray, slots: np.ndarray) -> Records:
-    """A visit per click, which shows nothing."""
-    visits, events = np.zeros(len(times), VISIT), np.zeros(len(times), EVENT)
-    visits["time"] = events["time"] = micros(times)
-    visits["size"], events["slots"], events["clicked"] = 1, slots, True
-    return visits, names, events
+def lone_clicks(log: Impressions, rows: slice) -> Impressions:
+    """Some of a log's lone clicks, as lists of one that nobody was shown."""
+    lone = log.lone_clicks
+    count = len(times := lone.times[rows])
+    return Impressions(
+        log.articles,
+        np.full(count, "", object),
+        times,
+        log.user_ids,
+        lone.users[rows],
+        Ragged.from_lengths(lone.articles[:0], np.zeros(count, np.int64)),
+        Ragged.from_lengths(lone.articles[rows], np.ones(count, np.int64)),
+        np.ones(count, bool),
+        negatives_drawn=True,
+        attributes=lone.attributes.take(rows),
+    )
 
 
-def merged(first: Records, second: Records) -> tuple[Records, np.ndarray]:
-    """Both in time order, and the places of the second's visits. At equal times the first come first."""
-    if not len(first[0]):
-        return second, np.arange(len(second[0]))
-    visits, names, events = map(np.concatenate, zip(first, second, strict=True))
+def merged(parts: list[Records]) -> tuple[Records, np.ndarray]:
+    """All in time order, and the place that each visit had among them. At equal times the earlier part comes first."""
+    if len(parts) == 1:
+        return parts[0], np.arange(len(parts[0][0]))
+    visits, names, events = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(visits["time"], kind="stable")
-    events = events[np.argsort(events["time"], kind="stable")]
-    return (visits[order], names[order], events), np.flatnonzero(order >= len(first[0]))
+    return (visits[order], names[order], events[np.argsort(events["time"], kind="stable")]), order
 
 
 def as_items(events: np.ndarray) -> np.ndarray:

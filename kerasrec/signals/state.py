@@ -1,7 +1,8 @@
 """The one place where events become signals, for training, evaluation and serving."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
@@ -11,12 +12,17 @@ import numpy as np
 import pandas as pd
 
 from kerasrec.data.log import Impressions
+from kerasrec.data.ragged import Ragged
 from kerasrec.errors import KerasrecError
 from kerasrec.signals import events, storage
-from kerasrec.signals.columns import NAMES, assemble
-from kerasrec.signals.counters import HORIZON, HOUR, Counters
+from kerasrec.signals.columns import COUNTED, NAMES, assemble, of_successors
+from kerasrec.signals.context import Context
+from kerasrec.signals.counters import BLANK_SLOT, HORIZON, HOUR, SITE_SLOT, Counters
 from kerasrec.signals.events import blocks, fingerprints, micros, readers
+from kerasrec.signals.gathering import gather
 from kerasrec.signals.history import ARTICLE, history_shares, level_names
+from kerasrec.signals.situations import Situations, situations
+from kerasrec.signals.successors import CLICK, Successors
 from kerasrec.signals.visits import NONE, Visits
 
 SWEEP = 6 * HOUR
@@ -29,6 +35,8 @@ class SignalState:
 
     Args:
         delay: An impression sees only the events strictly older than its own time minus this.
+        context: The events' columns, such as the device, whose values' readers are also counted apart.
+        names: `NAMES`, or `COUNTED`, which is cheaper.
 
     Example:
         >>> state = SignalState()
@@ -40,11 +48,19 @@ class SignalState:
 
     NAMES = NAMES
 
-    def __init__(self, delay: timedelta | np.timedelta64 = timedelta(minutes=10)) -> None:
+    def __init__(
+        self,
+        delay: timedelta | np.timedelta64 = timedelta(minutes=10),
+        context: Context | None = None,
+        names: tuple[str, ...] = NAMES,
+    ) -> None:
+        self.context, self.NAMES = context or Context(), names
+        self.counts_repeats = False
+        """Whether a reader's every click and view counts, as it does for a model of kerasrec 0.2."""
         self._delay = float(np.timedelta64(delay) / np.timedelta64(1, "us"))
         if not self._delay >= 0:
             raise KerasrecError(f"The feedback delay must be zero or more, not {delay}.")
-        self._counters, self._visits = Counters(), Visits()
+        self._counters, self._successors, self._visits = Counters(), Successors(), Visits()
         self._since, self._until, self._swept = np.inf, -np.inf, -np.inf
         self._last_seen: set[str] = set()  # fingerprints of the impressions at `until`
 
@@ -81,7 +97,7 @@ class SignalState:
         if self.accepts(impressions):
             state, logs = self.copy(), [impressions.whole]
         else:
-            state, logs = type(self)(self.delay), self._earlier_logs(impressions, start)
+            state, logs = self.emptied(), self._earlier_logs(impressions, start)
         for log in logs:
             times = micros(log.times)
             for stop, labels in (min(start, self._until + 1), True), (start, clicks):
@@ -89,7 +105,7 @@ class SignalState:
                 state.observe(log.take(rows), labels and log.clicked is not None)
         return state
 
-    def replay(self, impressions: Impressions, clicks: bool, names: Sequence[str] = NAMES) -> np.ndarray:
+    def replay(self, impressions: Impressions, clicks: bool, names: Sequence[str] | None = None) -> np.ndarray:
         """Walks a log in time order, giving each impression its signals and counting its events.
 
         Replaying a log in several time-ordered parts gives the same signals as replaying it whole. Page views and
@@ -98,43 +114,66 @@ class SignalState:
         Args:
             impressions: A log in any order that the state `accepts`.
             clicks: Whether to use the labels. If not, the signals that need them are zero.
-            names: The signals to return.
+            names: The signals to return, if not all of the state's `NAMES`.
 
         Returns:
             `float32` of shape `(candidates, len(names))`, in the order of `impressions.candidates.flat()`.
         """
         self._check(impressions, clicks)
-        columns = [NAMES.index(name) for name in names]
-        signals = np.empty((impressions.candidates.lengths.sum(), len(names)), np.float32)
+        columns = [self.NAMES.index(name) for name in names or self.NAMES]
+        signals = np.empty((impressions.candidates.lengths.sum(), len(columns)), np.float32)
         for block, rows in blocks(impressions):
             shares = history_shares(block)
-            slots, heads = self._record(block, shares, clicks)
-            signals[rows] = self._signals(block, shares, slots, heads, clicks, advance=True)[:, columns]
+            signals[rows] = self._signals(block, shares, *self._record(block, shares, clicks), clicks)[:, columns]
             self._settle()
         self._finish(impressions, clicks)
         return signals
 
     def observe(self, impressions: Impressions, clicks: bool | None = None) -> None:
         """Changes the state as `replay` does, but computes no signals. By default it uses any labels."""
+        for _ in self.observing(impressions, clicks):
+            pass
+
+    def observing(self, impressions: Impressions, clicks: bool | None = None) -> Iterator[np.datetime64]:
+        """`observe` in steps, each of which gives a time. Until the next, requests from the last step's time up to
+        that one can be given to `gather` or `read_next`, which see the log as it was then."""
         clicks = impressions.clicked is not None if clicks is None else clicks
         self._check(impressions, clicks)
         for block, _ in blocks(impressions):
             self._record(block, history_shares(block), clicks)
+            yield block.times[-1]
             self._settle()
         self._finish(impressions, clicks)
 
-    def read(self, impressions: Impressions, clicks: bool = True) -> np.ndarray:
-        """What `replay` would give each impression if it came next. This changes nothing and reads no label."""
-        if (micros(impressions.times) < self._until).any():
+    def read(self, impressions: Impressions, clicks: bool = True, advance: bool = False) -> np.ndarray:
+        """What `replay` would give each impression if it came next. This reads no label.
+
+        It changes nothing, for which it copies the counts if their delay has run out for some events. A server sets
+        `advance`: those events are then counted for good, and an earlier request sees them too.
+        """
+        times, state = micros(impressions.times), self
+        if (times < self._until).any():
             raise KerasrecError(
                 f"Signals cannot be read at {impressions.times.min()}: they hold later events, up to {self.until}."
             )
-        signals = np.empty((impressions.candidates.lengths.sum(), len(NAMES)), np.float32)
-        for block, rows in blocks(impressions):
-            slots = self._slots(block, block.candidates.flat(), add=False)
-            heads = self._visits.find(readers(block, block.users))
-            signals[rows] = self._signals(block, history_shares(block), slots, heads, clicks, advance=False)
-        return signals
+        if not advance and self._counters.pending.holds_before(times.max(initial=-np.inf) - self._delay):
+            state = copy.copy(self)
+            state._counters, state._successors = copy.deepcopy((self._counters, self._successors))
+        return state._read(impressions, clicks, whole_histories=False)
+
+    def gather(self, requests: Impressions, count: int, rows: Callable[[list[str]], np.ndarray]) -> Ragged:
+        """For requests in time order, up to `count` articles that each may click next, the likeliest first.
+
+        It advances, as `read` can. `rows` turns distinct ids into what the result holds.
+        """
+        readers = self._situations(requests, np.full(len(requests), NONE), add=False)
+        slots = gather(self._counters, self._successors, readers.records, self._cutoffs(requests), count)
+        codes, distinct = pd.factorize(slots.values)
+        return replace(slots, values=rows(self._counters.names(distinct))[codes])
+
+    def read_next(self, requests: Impressions) -> np.ndarray:
+        """The signals of candidates that nobody has chosen, for readers whose histories are whole. It advances."""
+        return self._read(replace(requests, negatives_drawn=False), True, whole_histories=True)
 
     def forget(self, user_id: str) -> bool:
         """Removes a reader's id and visits, and tells if there were any. Their share of the articles' counts stays."""
@@ -156,19 +195,25 @@ class SignalState:
     def copy(self) -> Self:
         return copy.deepcopy(self)
 
+    def emptied(self) -> Self:
+        """A state like this one that has seen nothing."""
+        state = type(self)(self.delay, self.context, self.NAMES)
+        state.counts_repeats = self.counts_repeats
+        return state
+
     def save(self, folder: str | PathLike[str]) -> None:
         """Writes one file into `folder`. It holds the ids of recent readers."""
         self._sweep()
-        clock = {"delay": self._delay, "since": self._since, "until": self._until, "last_seen": sorted(self._last_seen)}
-        storage.write(Path(folder), clock, self._counters, self._visits)
+        clock = {"delay": self._delay, "since": self._since, "until": self._until, "last_seen": self._last_seen}
+        facts = {"context": self.context, "NAMES": self.NAMES, "counts_repeats": self.counts_repeats}
+        storage.write(Path(folder), clock, facts, self._counters, self._successors, self._visits)
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> Self:
         """Reads what `save` wrote. Nothing is unpickled."""
         state = cls()
-        clock, state._counters, state._visits = storage.read(Path(folder))
-        state._delay, state._since, state._until = clock["delay"], clock["since"], clock["until"]
-        state._last_seen = clock["last_seen"]
+        clock, facts, state._counters, state._successors, state._visits = storage.read(Path(folder))
+        vars(state).update(facts, **{f"_{name}": value for name, value in clock.items()})
         return state
 
     def _check(self, log: Impressions, clicks: bool) -> None:
@@ -198,31 +243,49 @@ class SignalState:
         codes, rows = pd.factorize(articles)
         return self._counters.find(level_names(log.articles, rows), add)[codes]
 
+    def _situations(self, log: Impressions, heads: np.ndarray, add: bool) -> Situations:
+        found = situations(log, heads, self._visits, self._counters, self.context, add)
+        self._successors.reserve(len(self._counters.table))
+        return found
+
     def _record(self, log: Impressions, shares: np.ndarray, clicks: bool) -> tuple[np.ndarray, np.ndarray]:
         """Stores a block's events. Returns its candidates' slots, and the visit that each impression reads from."""
         slots = self._slots(log, log.candidates.flat(), add=True)
         lone = self._due(log, log.times[-1] if clicks else None)
-        records, places = events.merged(lone, events.of_lists(log, slots, shares, clicks))
-        heads = self._store(*records)[places]
+        heads = self._store([*lone, (log, events.of_lists(log, slots, shares, clicks))])[-len(log) :]
         if log.made_up is not None:
             heads[log.made_up] = self._visits.find(readers(log, log.users[log.made_up]))
         self._last_seen.update(fingerprints(log, self._until))
         return slots, heads
 
-    def _due(self, log: Impressions, end: np.datetime64 | None) -> events.Records:
-        """The log's lone clicks after `until`, up to and including `end`."""
-        lone, until = log.lone_clicks, self.until
-        start = 0 if until is None else np.searchsorted(lone.times, until, "right")
-        due = slice(start, 0 if end is None else np.searchsorted(lone.times, end, "right"))
-        slots = self._slots(log, lone.articles[due], add=True)
-        return events.of_clicks(lone.times[due], readers(log, lone.users[due]), slots)
+    def _due(self, log: Impressions, end: np.datetime64 | None) -> list[tuple[Impressions, events.Records]]:
+        """The log's lone clicks after `until`, up to and including `end`, if there are any."""
+        times, until = log.lone_clicks.times, self.until
+        start = 0 if until is None else np.searchsorted(times, until, "right")
+        if end is None or (stop := np.searchsorted(times, end, "right")) <= start:
+            return []
+        due = events.lone_clicks(log, slice(start, stop))
+        slots = self._slots(due, due.candidates.values, add=True)
+        return [(due, events.of_lists(due, slots, np.zeros((len(due), 3)), True))]
 
-    def _store(self, visits: np.ndarray, names: np.ndarray, happened: np.ndarray) -> np.ndarray:
-        """Takes in records, moves the clock to the last, and returns the same reader's visit before each."""
-        self._counters.add(happened)
+    def _store(self, parts: list[tuple[Impressions, events.Records]]) -> np.ndarray:
+        """Takes in logs' records, moves the clock to the last, and returns the same reader's visit before each."""
+        (visits, names, happened), order = events.merged([records for _, records in parts])
         known, heads = pd.notna(names), np.full(len(visits), NONE)
-        items = events.as_items(happened)[np.repeat(known, visits["size"])]
-        heads[known] = self._visits.add(names[known], visits[known], items)
+        of_known = np.flatnonzero(np.repeat(known, visits["size"]))
+        heads[order[known]] = self._visits.add(names[known], visits[known], events.as_items(happened)[of_known])
+        if len(of_known) and not self.counts_repeats:
+            for kind, repeats in zip(("exposure", "clicked"), self._visits.repeats(known.sum()), strict=True):
+                happened[kind][of_known[repeats]] = 0
+        self._counters.pending.add(happened)
+        clicked = np.flatnonzero(happened["clicked"] & (happened["slots"][:, ARTICLE] != BLANK_SLOT))
+        if len(clicked) and self.NAMES != COUNTED:
+            by_log = zip(parts, np.split(heads, np.cumsum([len(log) for log, _ in parts])), strict=False)
+            readers = np.concatenate([self._situations(log, own, add=True).records for (log, _), own in by_log])
+            clicks = np.zeros(len(clicked), CLICK)
+            clicks["time"], clicks["slot"] = happened["time"][clicked], happened["slots"][clicked, ARTICLE]
+            clicks["situation"] = readers[np.repeat(order, visits["size"])[clicked]]
+            self._successors.pending.add(clicks)
         self._since = min(self._since, float(visits["time"][0]))
         if visits["time"][-1] > self._until:
             self._until, self._last_seen = float(visits["time"][-1]), set()
@@ -233,27 +296,57 @@ class SignalState:
         lone, whole = log.lone_clicks, log.whole
         ended = clicks and len(lone) and self.until == whole.times.max() < lone.times[-1]
         if ended and self._last_seen.issuperset(fingerprints(whole, self._until)):
-            self._store(*self._due(log, lone.times[-1]))
+            self._store(self._due(log, lone.times[-1]))
             self._settle()
 
+    def _cutoffs(self, log: Impressions) -> np.ndarray:
+        """What has been counted cannot be hidden again."""
+        return np.maximum(micros(log.times) - self._delay, self._counters.table[SITE_SLOT]["updated"])
+
+    def _read(self, log: Impressions, clicks: bool, whole_histories: bool) -> np.ndarray:
+        signals = np.empty((log.candidates.lengths.sum(), len(self.NAMES)), np.float32)
+        for block, rows in blocks(log):
+            slots = self._slots(block, block.candidates.flat(), add=False)
+            heads = self._visits.find(readers(block, block.users))
+            signals[rows] = self._signals(block, history_shares(block), slots, heads, clicks, whole_histories)
+        return signals
+
     def _signals(
-        self, log: Impressions, shares: np.ndarray, slots: np.ndarray, heads: np.ndarray, clicks: bool, advance: bool
+        self,
+        log: Impressions,
+        shares: np.ndarray,
+        slots: np.ndarray,
+        heads: np.ndarray,
+        clicks: bool,
+        whole_histories: bool = False,
     ) -> np.ndarray:
-        cutoffs, lengths = micros(log.times) - self._delay, log.candidates.lengths
-        readings = self._counters.read(slots, np.repeat(cutoffs, lengths), advance)
-        recalls = self._visits.read(heads, cutoffs, lengths, slots[:, ARTICLE].copy())
-        return assemble(log, readings, recalls, shares, clicks)
+        cutoffs, lengths, articles = self._cutoffs(log), log.candidates.lengths, slots[:, ARTICLE].copy()
+        readings = self._counters.read(slots, np.repeat(cutoffs, lengths))
+        signals = np.zeros((len(slots), len(self.NAMES)), np.float32)
+        recalls = self._visits.read(heads, cutoffs, lengths, articles)
+        signals[:, : len(COUNTED)] = assemble(log, readings, recalls, shares, clicks)
+        if clicks and self.NAMES != COUNTED:
+            now = self._situations(log, np.full(len(log), NONE) if whole_histories else heads, add=False)
+            following = self._successors.read(now.records, cutoffs, lengths, articles)
+            signals[:, len(COUNTED) :] = of_successors(log, slots, shares[:, ARTICLE] > 0, readings["counts"], now, following)
+        return signals
 
     def _settle(self) -> None:
         self._counters.advance(self._until - self._delay)
+        self._successors.advance(self._until - self._delay)
         if self._until - self._swept >= SWEEP:
             self._sweep()
 
     def _sweep(self) -> None:
-        if self.until is not None:
-            cutoff = self._until - self._delay
-            self._visits.expire(cutoff, self._counters.expire(cutoff))
-            self._swept = self._until
+        """Drops the slots that no later reading can tell from blank ones."""
+        self._successors.reserve(len(self._counters.table))
+        cutoff = self._until - self._delay if self.until is not None else 0
+        used = self._counters.in_use(cutoff) | self._successors.in_use(cutoff)
+        renumbered = np.where(used, np.cumsum(used) - 1, BLANK_SLOT).astype(np.int32)
+        for part in self._counters, self._successors:
+            part.keep(np.flatnonzero(used), renumbered)
+        self._visits.expire(cutoff, renumbered)
+        self._swept = self._until
 
 
 def _first(log: Impressions) -> float:

@@ -11,6 +11,8 @@ MEMORY = 24 * HOUR
 """How long a visit is remembered."""
 MOST_VISITS = 100
 """How many of a reader's visits are read, so that a robot cannot slow a request down."""
+VISIT_GAP = HOUR / 2
+"""After a longer pause, a reader has come back. Until then, their views of an article count once."""
 NONE = -1
 
 VISIT = np.dtype([("time", "f8"), ("previous", "i8"), ("start", "i8"), ("size", "i8"), ("shown", "?")])
@@ -53,6 +55,14 @@ class Visits:
         _recall(self.visits, self.items, heads, cutoffs, np.cumsum(lengths), slots, place, recalls)
         return recalls
 
+    def repeats(self, count: int) -> np.ndarray:
+        """`(2, items)`: whether each item of the latest `count` visits repeats a view, and a click, of its reader."""
+        visits = self.visits[: self.count]
+        items = self.items[visits["start"][-count] :][: visits["size"][-count:].sum()]
+        found, place = np.zeros((2, len(items)), bool), np.full((2, items["slot"].max(initial=0) + 1), NONE)
+        _find_repeats(visits, self.items, self.count - count, place, found)
+        return found
+
     def forget(self, reader: str) -> None:
         keep = np.ones(self.count, bool)
         visit = self.latest.get(reader, NONE)
@@ -83,6 +93,31 @@ def _append(buffer: np.ndarray, used: int, new: np.ndarray) -> np.ndarray:
         buffer = np.concatenate([buffer[:used], np.zeros(len(new) + needed // 4, buffer.dtype)])
     buffer[used:needed] = new
     return buffer
+
+
+@njit(cache=True)
+def _find_repeats(visits: np.ndarray, items: np.ndarray, first: int, place: np.ndarray, found: np.ndarray) -> None:
+    offset = visits[first]["start"]
+    for number in range(first, len(visits)):
+        visit = visits[number]
+        index, start = visit["previous"], visit["start"]
+        for position in range(start, start + visit["size"]):  # a list may hold an article twice
+            slot = items[position]["slot"]
+            for kind in range(1 + items[position]["clicked"] if slot != BLANK_SLOT else 0):
+                if place[kind, slot] >= start:
+                    found[kind, place[kind, slot] - offset] = True
+                place[kind, slot] = position
+        for _ in range(MOST_VISITS):
+            if index == NONE or visit["time"] - visits[index]["time"] > MEMORY:
+                break
+            earlier = visits[index]
+            just_shown = earlier["shown"] and visit["time"] - earlier["time"] <= VISIT_GAP
+            for position in range(earlier["start"], earlier["start"] + earlier["size"]):
+                slot = items[position]["slot"]
+                for kind in range(1 - just_shown, 1 + items[position]["clicked"]):
+                    if slot < place.shape[1] and place[kind, slot] >= start:
+                        found[kind, place[kind, slot] - offset] = True
+            index = earlier["previous"]
 
 
 @njit(cache=True)

@@ -54,7 +54,7 @@ def grown(start: Ranker, train: Impressions, **settings: Any) -> Ranker:
     """`start` as a builder for its untrained part."""
     model = grow(start, train, **settings)
     if model.signals and not model.signals.accepts(train):
-        model.signals = type(model.signals)(model.signals.delay)
+        model.signals = model.signals.emptied()
     return model
 
 

@@ -33,7 +33,7 @@ def test_late_clicks_and_page_views_are_one_row_each_at_their_own_times():
         ("u", "09:40", "a", "d"),
         ("u", "10:05", "b", "da"),
     ]
-    assert clicks.attributes["device"].to_pylist() == ["web", None, "app", "app"]
+    assert clicks.attributes["device"].to_pylist() == ["web", "app", "app", "app"]
 
 
 def test_a_history_that_stands_still_in_the_files_grows():
