@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from kerasrec.settings import option as option
     from kerasrec.training.feeding import batches as batches
     from kerasrec.training.job import train as train
+    from kerasrec.training.next_click import fit_next_click as fit_next_click
     from kerasrec.training.warm_start import warm_start as warm_start
 
 _HOMES = {
@@ -53,6 +54,7 @@ _HOMES = {
     "export": "exporting.bundle",
     "forget": "serving.forgetting",
     "grow": "models.growth",
+    "fit_next_click": "training.next_click",
     "load": "saving.loading",
     "load_dataset": "reading.loading",
     "predict": "evaluation.ranking",

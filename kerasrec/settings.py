@@ -24,6 +24,8 @@ PAPERS = {
 }
 """The zoo's models, each with its paper and its idea. Each name is an `Architecture` in `kerasrec.zoo`."""
 MODELS = tuple(PAPERS)
+SHORTLIST = 256
+"""How many articles a list is chosen from."""
 QUESTIONS = 1000
 """How many clicks a report replays."""
 QUESTIONS_HELP = "How many clicks the report replays, to see whether `recommend` would have listed them. 0 is none."

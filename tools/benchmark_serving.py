@@ -24,8 +24,7 @@ from kerasrec.cli.shared import Backend, as_json, require, start_backend
 from kerasrec.data.log import Articles, Impressions
 from kerasrec.data.ragged import Ragged
 from kerasrec.data.writing import write_events
-from kerasrec.serving.rules import SHORTLIST
-from kerasrec.settings import option
+from kerasrec.settings import SHORTLIST, option
 
 CANDIDATES, HISTORY = 200, 50
 Request = dict[str, Any]

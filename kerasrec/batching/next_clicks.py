@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from kerasrec.batching.shortlists import CURRENT, SHORTLIST, gathered, shortlists, similarities
+from kerasrec.batching.shortlists import CURRENT, gathered, shortlists, similarities
 from kerasrec.data.log import UNKNOWN, Impressions
 from kerasrec.data.ragged import Ragged
+from kerasrec.settings import SHORTLIST
 from kerasrec.signals import SignalState
+from kerasrec.signals.context import Context
 
 ROW = 32
 """The click, and a sample of its shortlist."""
@@ -43,7 +45,7 @@ def replayed(
     ages = -published[latest].view(np.int64)
 
     def part(rows: slice) -> tuple[SignalState, Impressions, Ragged]:
-        requests = clicks.take(rows)
+        requests = _on_pages(clicks.take(rows), state.context, ids)
         starts, stops = (np.searchsorted(ages, -(requests.times - x).view(np.int64)) for x in (0 * CURRENT, CURRENT))
         pools = gathered(ahead, requests, SHORTLIST, ids.get_indexer), Ragged(latest, starts, stops).first(SHORTLIST)
         likely, newest = (_allowed(pool, requests) for pool in pools)
@@ -71,6 +73,21 @@ def next_clicks(
             inputs.append(features(reading, asked, vectors).astype(np.float16).reshape(len(rows), ROW, -1))
             offsets.append(offset)
     return NextClicks(*(np.concatenate(x or [np.zeros(0)]) for x in (inputs, offsets)))
+
+
+def _on_pages(requests: Impressions, context: Context, ids: pd.Index) -> Impressions:
+    """With the article being read as the last click, as a server has it."""
+    if not context.page:
+        return requests
+    read, pages = requests.histories.last(_REMEMBERED), ids.get_indexer(context.pages(requests))
+    last = np.where(read.lengths, np.append(read.values, UNKNOWN)[read.stops - 1], UNKNOWN)
+    new = (pages != UNKNOWN) & (pages != last)
+    ends, times = np.cumsum(read.lengths)[new], requests.history_times
+    return replace(
+        requests,
+        histories=Ragged.from_lengths(np.insert(read.flat(), ends, pages[new]), read.lengths + new),
+        history_times=None if times is None else np.insert(times[read.positions()], ends, requests.times[new]),
+    )
 
 
 def _allowed(pools: Ragged, requests: Impressions) -> Ragged:

@@ -12,8 +12,6 @@ from kerasrec.data.ragged import Ragged
 if TYPE_CHECKING:
     from kerasrec.signals import SignalState
 
-SHORTLIST = 256
-"""How many articles a list is chosen from."""
 CURRENT = np.timedelta64(48, "h")
 """An article that nobody has clicked yet is a candidate for this long after its publication."""
 SIMILARITIES = ("like_last", "like_last_few", "like_history", "like_nearest")

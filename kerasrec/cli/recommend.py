@@ -11,8 +11,8 @@ from kerasrec.cli.shared import Backend, Format, as_json, require, start_backend
 from kerasrec.errors import KerasrecError
 from kerasrec.reading.options import ReadOptions
 from kerasrec.serving.messages import History, Recommendation, as_time
-from kerasrec.serving.rules import MOST_RESULTS, SHORTLIST, Rules
-from kerasrec.settings import Checked, option
+from kerasrec.serving.rules import MOST_RESULTS, Rules
+from kerasrec.settings import SHORTLIST, Checked, option
 
 if TYPE_CHECKING:
     from kerasrec.data.log import Articles
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class RecommenderOptions:
     model: str = option("", "A .keras file, a preset, or most_read.")
     articles: tuple[str, ...] = option((), "The catalogue: MIND's news.tsv, or your own articles. Repeatable.")
-    shortlist: int = option(SHORTLIST, "How many articles are scored exactly, unless the score is a dot product.")
+    shortlist: int = option(SHORTLIST, "How many articles a list is chosen from.")
     clicks: bool = option(True, "Let signals use clicks. Give --noclicks if events will report views alone.")
     attributes: tuple[str, ...] = option((), "A further column to put in answers. Repeatable. The default is all.")
 

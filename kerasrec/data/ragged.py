@@ -33,6 +33,11 @@ class Ragged:
         lengths = np.fromiter(map(len, rows), np.int64, len(rows))
         return cls.from_lengths(np.fromiter(chain.from_iterable(rows), np.int32, lengths.sum()), lengths)
 
+    @classmethod
+    def joined(cls, rows: Sequence[np.ndarray]) -> Self:
+        """As `from_rows`, and quicker, for one or more arrays."""
+        return cls.from_lengths(np.concatenate(rows, dtype=np.int32), np.array([len(row) for row in rows]))
+
     def __len__(self) -> int:
         return len(self.starts)
 

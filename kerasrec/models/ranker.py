@@ -14,10 +14,11 @@ from kerasrec.backend import Tensor
 from kerasrec.data.log import Articles, Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.features.encoded import Requests
-from kerasrec.features.features import Features
+from kerasrec.features.features import USER, Features
 from kerasrec.layers.functions import serializable
 from kerasrec.models import losses
 from kerasrec.models.encoding import encode
+from kerasrec.models.next_click import NextClickScorer
 from kerasrec.models.options import Options
 from kerasrec.models.stages import Stages
 from kerasrec.monitoring import arranged
@@ -35,6 +36,7 @@ class _Assets(str):
 
     features: Features
     signals: SignalState | None
+    next_click: NextClickScorer | None
 
 
 @serializable
@@ -48,6 +50,7 @@ class Ranker(keras.Model):
         scorer: From both to `(batch, candidates)`.
         features: How each column that the model reads is encoded.
         signals: For a model that reads signals, what is known after the training log. Otherwise `None`.
+        next_click: For a live model, the scorer by which `recommend` chooses, once `fit_next_click` has trained it.
         negatives_drawn: The training log held clicks alone, so the signals have never counted a view.
         seen_until: The time of the training log's last impression, or `None` for a file that does not record it.
         trained_until: The time up to which the weights have learned from that log. Its later part was only held out.
@@ -68,6 +71,7 @@ class Ranker(keras.Model):
         self._recipe = MappingProxyType(dict(recipe))  # Keras would wrap a dict, to look for weights in it
         self.features, self.negatives_drawn = Features(), False
         self.signals: SignalState | None = None
+        self.next_click: NextClickScorer | None = None
         self.seen_until: np.datetime64 | None = None
         self.trained_until: np.datetime64 | None = None
         if self.options.freeze_news:
@@ -84,6 +88,12 @@ class Ranker(keras.Model):
     @property
     def options(self) -> SimpleNamespace:
         return SimpleNamespace(**asdict(Options()) | self.recipe)
+
+    @property
+    def context(self) -> list[str]:
+        """The events' other columns that the stages or the signals read."""
+        own = [feature.column for feature in self.features.of_requests if feature.name != USER]
+        return list(dict.fromkeys([*own, *(self.signals.context.columns if self.signals else ())]))
 
     def build(self, inputs_shape: Any) -> None:
         """The stages come built."""
@@ -158,7 +168,7 @@ class Ranker(keras.Model):
         facts = {name: getattr(self, name) for name in ("name", "recipe", "negatives_drawn")}
         facts |= {name: None if (time := getattr(self, name)) is None else str(time) for name in _TIMES}
         assets = _Assets("assets")
-        assets.features, assets.signals = self.features, self.signals
+        assets.features, assets.signals, assets.next_click = self.features, self.signals, self.next_click
         return {"format_version": FORMAT_VERSION, **facts, **stages, "features": assets}
 
     @classmethod
@@ -172,15 +182,18 @@ class Ranker(keras.Model):
         model.seen_until, model.trained_until = (config[name] and np.datetime64(config[name]) for name in _TIMES)
         if isinstance(assets := config["features"], _Assets):
             model.features, model.signals = assets.features, assets.signals and assets.signals.copy()
+            model.next_click = assets.next_click
         return model
 
     def save_assets(self, folder: str) -> None:
         self.features.save(Path(folder))
         if self.signals:
             self.signals.save(folder)
+        if self.next_click:
+            self.next_click.save(Path(folder))
 
     def load_assets(self, folder: str) -> None:
-        self.features = Features.load(Path(folder))
+        self.features, self.next_click = Features.load(Path(folder)), NextClickScorer.load(Path(folder))
         self.load_signals(folder)
 
     def load_signals(self, folder: str) -> None:

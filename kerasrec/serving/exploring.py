@@ -43,7 +43,7 @@ def untried(
     """Draws a few new articles for each slot. The newer one is, and the less it was seen, the likelier it is drawn."""
     rows = index.newest(_NEWEST, now)
     rows = rows[allows(rows) & (now - index.articles.published[rows] <= NEW_HOURS * HOUR)]
-    if not len(rows) or not hasattr(activity, "views"):
+    if not len(rows):
         return rows
     clock = activity.clock(now)
     lacking = 1 - np.maximum(

@@ -49,8 +49,13 @@ def as_log(
     lists: Sequence[np.ndarray],
     times: np.ndarray | np.datetime64,
     context: Iterable[str] = (),
+    page: str = "",
 ) -> Impressions:
-    """An unlabelled impression per query. Articles that the index lacks leave the histories, as they do in a file."""
+    """An unlabelled impression per query. Articles that the index lacks leave the histories, as they do in a file.
+
+    `context` names the columns to fill, of which `page` is the one for the article being read.
+    """
+    contexts = [{page: query.article, **query.context} for query in queries]
     names, histories = np.array([query.user for query in queries], object), [index.rows(q.ids) for q in queries]
     return Impressions(
         articles=index.articles,
@@ -58,13 +63,9 @@ def as_log(
         times=np.broadcast_to(times, len(queries)),
         user_ids=names,
         users=np.where(names.astype(bool), np.arange(len(queries)), UNKNOWN),
-        histories=_ragged([rows[rows != UNKNOWN] for rows in histories]),
+        histories=Ragged.joined([rows[rows != UNKNOWN] for rows in histories]),
         history_times=np.concatenate([q.times[rows != UNKNOWN] for q, rows in zip(queries, histories, strict=True)]),
-        candidates=_ragged(lists),
+        candidates=Ragged.joined(lists),
         clicked=None,
-        attributes=as_attributes([query.context for query in queries], context),
+        attributes=as_attributes(contexts, context),
     )
-
-
-def _ragged(lists: Sequence[np.ndarray]) -> Ragged:
-    return Ragged.from_lengths(np.concatenate(lists, dtype=np.int32), np.array([len(rows) for rows in lists]))

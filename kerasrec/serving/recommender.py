@@ -15,18 +15,18 @@ from kerasrec.data.log import FIELDS, UNKNOWN, Articles, Impressions
 from kerasrec.errors import KerasrecError
 from kerasrec.models.ranker import Ranker
 from kerasrec.reading.options import MAX_CANDIDATES
-from kerasrec.serving import retrieval
 from kerasrec.serving.changes import as_changes
 from kerasrec.serving.drafts import Draft, as_result
 from kerasrec.serving.explaining import Turns, reasons
-from kerasrec.serving.lists import Allows, Request, make_lists
+from kerasrec.serving.lists import Request, make_lists
 from kerasrec.serving.logs import ArticlesLike
 from kerasrec.serving.messages import Event, History, Query, Recommendation, Time, as_id, as_ids, as_time, coerce
 from kerasrec.serving.ranking import Ranking
-from kerasrec.serving.rules import COLD_DIVERSITY, MOST_READ, MOST_RESULTS, SHORTLIST, Rules, as_count
+from kerasrec.serving.rules import COLD_DIVERSITY, MOST_READ, MOST_RESULTS, Rules, as_count
 from kerasrec.serving.scorer import HISTORIES
 from kerasrec.serving.search import Search
 from kerasrec.serving.similarity import fill_with_similar
+from kerasrec.settings import SHORTLIST
 from kerasrec.signals import SignalState
 
 type Readers = Iterable[Query | Mapping[str, Any]]
@@ -41,7 +41,7 @@ class Recommender:
     Args:
         model: A model, a `.keras` file a preset's name, or `"most_read"`, which needs no model.
         articles: `data.articles`, a table as `kerasrec.read_articles` takes it, or a list of dicts.
-        shortlist: How many articles `recommend` scores exactly, where one dot product cannot score them all.
+        shortlist: How many articles a list is chosen from.
         clicks: Whether the events given to `observe` report clicks. If not, signals count views alone.
         attributes: The further columns that answers carry and filters read. The default is all but vectors and records.
 
@@ -204,13 +204,14 @@ class Recommender:
         """
         ids, now = as_ids(candidates, "candidates"), as_time(time)
         query = Query(history, user, context=context or {}, article=article)
-        if len(ids) > (most := self._ranking.scorer.longest_list if self._is_listwise else MAX_CANDIDATES):
+        scorer = self._ranking.scorer
+        if len(ids) > (most := scorer.longest_list if scorer and scorer.stages.listwise else MAX_CANDIDATES):
             raise KerasrecError(f"{self.name} ranks up to {most:,} candidates at once, not {len(ids):,}.")
         with self._lock:
             ids = self._index.not_withheld(ids, now)
             if not len(rows := self._index.rows(ids)):
                 return []
-            scores = self._ranking.scores([query], rows, self._activity.clock(now), as_shown=True)[0]
+            scores = self._ranking.scores([query], rows, self._activity.clock(now))[0]
             results = [
                 Recommendation(name, -np.inf) if row == UNKNOWN else as_result(self._index, row, score)
                 for name, row, score in zip(ids, rows.tolist(), scores.tolist(), strict=True)
@@ -260,13 +261,12 @@ class Recommender:
         """`add_articles` in two steps: a bad article is refused on entry, and all are added if the block succeeds."""
         with self._adding:  # a correction builds on the one before
             changes = as_changes(articles, self._further, self._offered, self._index)
-            encoded = self._ranking.scorer.encode_all(changes.articles)  # the slow part, during which requests go on
+            encoded = self._ranking.encode(changes.articles)  # the slow part, during which requests go on
             yield
             with self._lock:
                 rows = self._index.put(changes.articles, encoded)
                 self._index.describe(rows, changes)
                 self._search.note(rows)
-                self._activity.mark_stale(rows)
 
     def remove(self, ids: Iterable[str]) -> None:
         """Takes articles down for good. They stay down even if they are added later, or again."""
@@ -280,11 +280,7 @@ class Recommender:
         An event is a dict of the fields of `kerasrec.serving.messages.Event`. Time only moves forward: an event that is
         older than one of an earlier call counts as if it had happened together with that one.
         """
-        if isinstance(events, Impressions):
-            with self._lock:
-                self._activity.state.observe(events)
-            return
-        checked = [coerce(Event, event) for event in events]
+        checked = events if isinstance(events, Impressions) else [coerce(Event, event) for event in events]
         with self._lock:
             self._activity.observe(checked)
 
@@ -310,20 +306,18 @@ class Recommender:
             with self._lock:
                 allows, clock = Draft(self._index, Rules(), k, now, query.ids).allows, self._activity.clock(now)
                 if len(rows := np.flatnonzero(allows(np.arange(len(self._index))))):
-                    best = rows[np.argsort(-self._next_click([query], [rows], clock)[0], kind="stable")[:k]]
-                    found.extend(np.isin(best, self._shortlists([query], clock, [allows], k)[0]))
+                    best = rows[np.argsort(-self._ranking.next_click([query], [rows], clock)[0], kind="stable")[:k]]
+                    found.extend(np.isin(best, self._ranking.shortlists([query], clock, [allows], k)[0]))
         if not found:
             raise KerasrecError("The recall needs a reader, and articles that they have not read.")
         return float(np.mean(found))
 
-    @property
-    def _is_listwise(self) -> bool:
-        return bool(self.model and self.model.stages.listwise)
-
     def _lists(self, requests: Sequence[Request], now: np.datetime64) -> list[list[Recommendation]]:
         with self._lock:
             requests = [self._with_diversity(request) for request in requests]
-            drafts = make_lists(requests, now, self._index, self._activity, self._shortlists, self._next_click)
+            drafts = make_lists(
+                requests, now, self._index, self._activity, self._ranking.shortlists, self._ranking.next_click
+            )
             lists = [draft.results() for draft in drafts]
         return [
             self._explained(results, request.query, draft, now) if request.explain else results
@@ -349,42 +343,17 @@ class Recommender:
         if not clicks:
             return results
         # Only to a listwise model do the other candidates make a difference.
-        rows, places = (draft.rows, draft.chosen) if self._is_listwise else (draft.rows[draft.chosen], slice(None))
+        rows, places = (
+            (draft.rows, draft.chosen) if self._ranking.is_listwise else (draft.rows[draft.chosen], slice(None))
+        )
 
         def score(queries: Sequence[Query]) -> np.ndarray:
-            return np.array(self._next_click(queries, [rows] * len(queries), self._activity.clock(now)))[:, places]
+            return np.array(self._ranking.next_click(queries, [rows] * len(queries), self._activity.clock(now)))[
+                :, places
+            ]
 
         found = reasons(query, clicks, score, self._lock.patiently)
         return [replace(result, because=because) for result, because in zip(results, found, strict=True)]
-
-    def _shortlists(
-        self, queries: Sequence[Query], now: np.datetime64, allows: Sequence[Allows], least: int
-    ) -> list[np.ndarray]:
-        index, ranking, count, lists = self._index, self._ranking, max(self._shortlist, least), []
-        for query, allow, match in zip(queries, allows, ranking.products(queries, now), strict=True):
-            allowed = allow(np.arange(len(index)))
-            match = ranking.estimates(query, allowed, now) if match is None else match
-            if self.model.signals or ranking.is_cold(query):
-                appeal = retrieval.general_appeal(index, match, ranking.trend(now))
-                if self.model.signals:
-                    lists.append(retrieval.live_shortlist(index, match, appeal, allowed, count, None))
-                    continue
-                match = appeal
-            lists.append(retrieval.best(match, allowed, count, index.sections, None))
-        return lists
-
-    def _next_click(
-        self, queries: Sequence[Query], lists: Sequence[np.ndarray], now: np.datetime64
-    ) -> list[np.ndarray]:
-        index, ranking, scores = self._index, self._ranking, []
-        for query, rows in zip(queries, lists, strict=True):
-            if self.model.signals or not ranking.is_cold(query):
-                scores.append(ranking.scores([query], rows, now)[0])
-            else:
-                (match,) = ranking.products([query], now)
-                match = ranking.estimates(query, np.ones(len(index), bool), now) if match is None else match
-                scores.append(retrieval.general_appeal(index, match, ranking.trend(now))[rows])
-        return scores
 
 
 def _as_model(model: Ranker | str | os.PathLike[str]) -> Ranker | None:

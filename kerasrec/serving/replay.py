@@ -10,7 +10,6 @@ import pandas as pd
 from kerasrec.data.log import UNKNOWN, Impressions
 from kerasrec.evaluation.past import DELAY, NEVER, Past
 from kerasrec.evaluation.questions import K, Listed, Questions
-from kerasrec.features.features import USER
 from kerasrec.models.encoding import progress_bar
 from kerasrec.models.ranker import Ranker
 from kerasrec.report.lists import measure_lists
@@ -82,8 +81,8 @@ def _signals_before(model: Ranker, past: Past) -> SignalState:
 
 def _readers(model: Ranker, clicks: Impressions) -> Iterator[dict[str, Any]]:
     """What a request would tell of the reader of each click."""
-    columns = [feature.column for feature in model.features.of_requests if feature.name != USER]
-    context = {name: clicks.attributes.require(name, "events").to_pylist() for name in columns}
+    context = {name: clicks.attributes[name].to_pylist() for name in model.context if name in clicks.attributes}
+    pages = context.pop(model.signals.context.page, None) if model.signals else None
     for row, user in enumerate(clicks.users):
         history = clicks.articles.ids[clicks.histories[row]].tolist()
         if clicks.history_times is not None:
@@ -92,6 +91,7 @@ def _readers(model: Ranker, clicks: Impressions) -> Iterator[dict[str, Any]]:
         yield {
             "history": history,
             "user": None if user == UNKNOWN else clicks.user_ids[user],
+            "article": pages and pages[row],
             "context": {name: values[row] for name, values in context.items()},
         }
 

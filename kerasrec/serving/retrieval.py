@@ -1,17 +1,12 @@
-"""Cheap values for a whole catalogue: estimates of its scores, and what is in the news."""
+"""The best of a whole catalogue, for when too little of it is known to be current."""
 
 from collections.abc import Callable, Collection
 
 import numpy as np
 
 from kerasrec.serving.index import ArticleIndex
-from kerasrec.serving.rules import HOUR
 
-TREND_WEIGHT = 2.0
-"""A model with signals learns which of the articles that were *shown* gets the click, and so has never seen a stale
-one lose. Over a catalogue, this much of `trend` is added to its score, for the chance of being shown at all."""
 _RIDGE = 0.01
-_MIXES = (0.5, 2.0, 8.0)
 
 
 def estimates(
@@ -45,7 +40,7 @@ def estimates(
     columns += [x for name, x in index.catalogue.arrays.items() if name in read and name != "news" and x.ndim < 3]
     alike = pool[:0]
     if len(history):
-        alike = best(nearest + index.likeness(history), allowed, size // 2, index.sections, None)
+        alike = best(nearest + index.likeness(history), allowed, size // 2)
     rows = np.r_[alike, pool[np.linspace(0, len(pool) - 1, size - len(alike)).astype(int)]]
     return _fitted(columns, rows, score(rows))
 
@@ -68,57 +63,9 @@ def _fitted(columns: list[np.ndarray], rows: np.ndarray, scores: np.ndarray) -> 
     return values
 
 
-def trend(index: ArticleIndex, popularity: np.ndarray, now: np.datetime64) -> np.ndarray:
-    """How much each article is in the news: its popularity, and up to 1 for being new."""
-    published = index.articles.published
-    out = np.flatnonzero(published <= now)
-    result = popularity.copy()
-    if len(out):  # ages count from the newest article, so that an old catalogue has an order too
-        result[out] += np.exp2((published[out] - published[out].max()) / (24 * HOUR))
-    return result
-
-
-def general_appeal(index: ArticleIndex, match: np.ndarray, in_the_news: np.ndarray) -> np.ndarray:
-    """What to show a reader of whom nothing is known: the much clicked and the new.
-
-    A small term decides where there are no clicks or times: the model's `match` for such a reader, or, if that is the
-    same for all articles, how typical an article is.
-    """
-    if not np.ptp(match):
-        match = index.likeness(np.arange(0, len(index), len(index) // 1000 + 1))
-    return in_the_news + 0.05 * _standard(match)
-
-
-def live_shortlist(
-    index: ArticleIndex, match: np.ndarray, appeal: np.ndarray, allowed: np.ndarray, count: int, cap: int | None
-) -> np.ndarray:
-    """Rows for a model with signals. How it weighs text against `appeal` is unknown, so several mixes get a share."""
-    match, allowed, parts = _standard(match), allowed.copy(), []
-    for weight, share in zip(_MIXES, np.array_split(np.arange(count), len(_MIXES)), strict=True):
-        limit = cap and -(-cap // len(_MIXES))
-        parts.append(best(match + weight * appeal, allowed, len(share), index.sections, limit))
-        allowed[parts[-1]] = False
-    return np.concatenate(parts)
-
-
-def best(values: np.ndarray, allowed: np.ndarray, count: int, sections: np.ndarray, cap: int | None) -> np.ndarray:
-    """The `count` allowed rows with the highest values, best first, and with at most `cap` of them in one section."""
-    costs = np.where(allowed, -values, np.inf)
-    room = np.append(np.full(sections.max() + 1, cap or count), count)  # the last is for articles with no category
-    found: list[int] = []
-    while len(found) < count and np.isfinite(costs).any():
-        rows = np.argpartition(costs, min(count, len(costs)) - 1)[:count]
-        rows = rows[np.isfinite(costs[rows])]
-        rows = rows[np.lexsort([rows, costs[rows]])]
-        if not cap:
-            return rows
-        for row, section in zip(rows.tolist(), sections[rows].tolist(), strict=True):
-            if room[section]:
-                room[section] -= 1
-                found.append(row)
-        costs[rows] = costs[room[sections] == 0] = np.inf  # look again, past these rows and the full sections
-    return np.array(found[:count], np.intp)
-
-
-def _standard(values: np.ndarray) -> np.ndarray:
-    return (values - values.mean()) / max(values.std(), 1e-12)
+def best(values: np.ndarray, allowed: np.ndarray, count: int) -> np.ndarray:
+    """The `count` allowed rows with the highest values, best first."""
+    rows = np.flatnonzero(allowed)
+    if len(rows) > count:
+        rows = np.sort(rows[np.argpartition(-values[rows], count)[:count]])
+    return rows[np.argsort(-values[rows], kind="stable")]

@@ -15,8 +15,6 @@ from kerasrec.settings import Checked, option
 MOST_READ = "most_read"
 """The name of the recommender that has no model."""
 MOST_RESULTS = 1000
-SHORTLIST = 256
-"""How many articles a list is chosen from."""
 COLD_DIVERSITY = 0.5
 HOUR = np.timedelta64(1, "h")
 

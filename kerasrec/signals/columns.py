@@ -82,7 +82,12 @@ def assemble(
 
 
 def of_successors(
-    log: Impressions, slots: np.ndarray, in_history: np.ndarray, counts: np.ndarray, readers: Situations, successors: tuple[np.ndarray, ...]
+    log: Impressions,
+    slots: np.ndarray,
+    in_history: np.ndarray,
+    counts: np.ndarray,
+    readers: Situations,
+    successors: tuple[np.ndarray, ...],
 ) -> np.ndarray:
     """The signals after `COUNTED`, from the counters' readings, the readers' situations and `Successors.read`."""
     (chances, masses, since), clicks, ages = successors, counts[..., CLICKS], readers.ages

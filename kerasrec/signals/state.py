@@ -167,9 +167,15 @@ class SignalState:
         It advances, as `read` can. `rows` turns distinct ids into what the result holds.
         """
         readers = self._situations(requests, np.full(len(requests), NONE), add=False)
-        slots = gather(self._counters, self._successors, readers.records, self._cutoffs(requests), count)
+        slots = gather(self._counters, self._successors, readers.records, self._cutoffs(requests.times), count)
         codes, distinct = pd.factorize(slots.values)
         return replace(slots, values=rows(self._counters.names(distinct))[codes])
+
+    def counts(self, ids: Sequence[str] | np.ndarray, time: np.datetime64) -> np.ndarray:
+        """Some articles' raw counts, by `HALF_LIVES` and kind. It advances."""
+        slots = np.zeros((len(ids), 4), np.int32)
+        slots[:, ARTICLE] = self._counters.named(ARTICLE, ids, add=False)
+        return self._counters.read(slots, self._cutoffs(np.full(len(ids), time)))["counts"][:, ARTICLE]
 
     def read_next(self, requests: Impressions) -> np.ndarray:
         """The signals of candidates that nobody has chosen, for readers whose histories are whole. It advances."""
@@ -299,9 +305,9 @@ class SignalState:
             self._store(self._due(log, lone.times[-1]))
             self._settle()
 
-    def _cutoffs(self, log: Impressions) -> np.ndarray:
+    def _cutoffs(self, times: np.ndarray) -> np.ndarray:
         """What has been counted cannot be hidden again."""
-        return np.maximum(micros(log.times) - self._delay, self._counters.table[SITE_SLOT]["updated"])
+        return np.maximum(micros(times) - self._delay, np.nextafter(self._counters.table[SITE_SLOT]["updated"], np.inf))
 
     def _read(self, log: Impressions, clicks: bool, whole_histories: bool) -> np.ndarray:
         signals = np.empty((log.candidates.lengths.sum(), len(self.NAMES)), np.float32)
@@ -320,7 +326,7 @@ class SignalState:
         clicks: bool,
         whole_histories: bool = False,
     ) -> np.ndarray:
-        cutoffs, lengths, articles = self._cutoffs(log), log.candidates.lengths, slots[:, ARTICLE].copy()
+        cutoffs, lengths, articles = self._cutoffs(log.times), log.candidates.lengths, slots[:, ARTICLE].copy()
         readings = self._counters.read(slots, np.repeat(cutoffs, lengths))
         signals = np.zeros((len(slots), len(self.NAMES)), np.float32)
         recalls = self._visits.read(heads, cutoffs, lengths, articles)
@@ -328,7 +334,9 @@ class SignalState:
         if clicks and self.NAMES != COUNTED:
             now = self._situations(log, np.full(len(log), NONE) if whole_histories else heads, add=False)
             following = self._successors.read(now.records, cutoffs, lengths, articles)
-            signals[:, len(COUNTED) :] = of_successors(log, slots, shares[:, ARTICLE] > 0, readings["counts"], now, following)
+            signals[:, len(COUNTED) :] = of_successors(
+                log, slots, shares[:, ARTICLE] > 0, readings["counts"], now, following
+            )
         return signals
 
     def _settle(self) -> None:

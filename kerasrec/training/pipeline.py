@@ -26,6 +26,7 @@ from kerasrec.training import own_code, updates
 from kerasrec.training.folder import MODEL, RunFolder
 from kerasrec.training.identity import digest, identity, inherited, plain, require_agreement
 from kerasrec.training.job import Job, TrainedRun
+from kerasrec.training.next_click import fit_next_click
 from kerasrec.training.reporting import report_on_run
 from kerasrec.training.run import Context, Outcome, fit
 from kerasrec.training.state import RunState
@@ -84,6 +85,10 @@ def _run(job: Job, code: Any) -> TrainedRun:
             return TrainedRun(outcome.model, {}, config, path)
         if plan.epochs and not outcome.best_epoch:
             log.info("No epoch beat the starting weights on the held-out part, so they are kept.")
+        if plan.epochs and outcome.model.options.live and outcome.model.signals:
+            going_on = start and start.signals and start.signals.accepts(outcome.fitted)
+            before = start.signals if start and going_on else outcome.model.signals.emptied()
+            fit_next_click(outcome.model, outcome.fitted, seed=plan.seed, signals=before)
         if folder:
             folder.save_model(outcome.model)
             folder.save_json("config.json", config)
