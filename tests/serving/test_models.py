@@ -1,13 +1,15 @@
 """What a recommender promises for every kind of model, on every backend."""
 
+import logging
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from numba.core.dispatcher import Dispatcher
 
 import kerasrec
 from kerasrec import backend
-from kerasrec.signals import counters, history, visits
 from tests.serving.own_models import OWN, enriched
 from tests.support import awkward, scrambled, tiny
 
@@ -48,7 +50,7 @@ def test_rank_gives_the_scores_that_evaluation_uses(recommender):
 
 def test_a_list_and_its_reasons_agree_with_rank(recommender):
     read = ["N1", "N3", "N9", "N6"]
-    asked = {"user": "U1", "time": "2031-01-01"}  # when nothing is in the news, which live_ranker's lists would add
+    asked = {"user": "U1", "time": "2031-01-01"}
     unread = {"candidates": [name for name in recommender.articles.ids if name not in read], **asked}
     listed = recommender.recommend(read, 3, explain=True, **asked)
     ranked = recommender.rank(**unread, history=read)[:3]
@@ -70,8 +72,9 @@ def test_no_request_compiles(recommender, monkeypatch):
 
     def counts():
         traces = [getattr(part.predict_function, "experimental_get_tracing_count", int)() for part in parts]
-        loops = counters._count, counters._read, history._shares, visits._recall
-        return len(compiled), traces, [len(loop.signatures) for loop in loops]
+        modules = [module for name, module in sys.modules.items() if name.startswith("kerasrec.")]
+        loops = [x for module in modules for x in vars(module).values() if isinstance(x, Dispatcher)]
+        return len(compiled), traces, {loop.__name__: len(loop.signatures) for loop in loops}
 
     def noting(part, inputs):
         shapes.add((part.name, *(array.shape for array in inputs.values())))
@@ -105,12 +108,14 @@ def test_no_request_compiles(recommender, monkeypatch):
             jax.monitoring.unregister_event_duration_listener(listener)
 
 
-def test_a_site_that_reports_no_clicks_is_ranked_from_views_alone(monkeypatch):
+def test_a_long_silence_is_reported_and_changes_no_mode(monkeypatch, caplog):
     monkeypatch.setattr("kerasrec.serving.activity.SILENCE", 3)
-    model, request = scrambled(tiny("live_ranker")), list(requests(enriched(awkward())))[4]
-    default, blind = (kerasrec.Recommender(model, awkward().articles, clicks=clicks) for clicks in (True, False))
-    view = {"shown": ["N1", "N2"], "time": request["time"]}
-    for events, alike in ([view] * 2, False), ([view], True), ([{**view, "clicked": ["N1"]}, view], False):
-        default.observe(events)
-        blind.observe(events)
-        assert (scores(default, request) == scores(blind, request)) == alike
+    monkeypatch.setattr(logging.getLogger("kerasrec"), "propagate", True)
+    model, log = scrambled(tiny("live_ranker")), awkward()
+    request = list(requests(enriched(log)))[4]
+    default, blind = (kerasrec.Recommender(model, log.articles, clicks=clicks) for clicks in (True, False))
+    before = scores(default, request)
+    for recommender in default, blind:
+        recommender.observe([{"shown": ["N1", "N2"], "time": request["time"]}] * 600)
+    assert caplog.text.count("had no click") == 1
+    assert scores(default, request) == before != scores(blind, request)

@@ -13,6 +13,7 @@ from kerasrec.data.log import UNKNOWN
 from kerasrec.data.ragged import Ragged
 from kerasrec.data.simulation import simulate
 from kerasrec.signals import NAMES, SignalState, without_clicks
+from kerasrec.signals.columns import COUNTED
 
 HOUR, DAY, WEEK = 60, 1440, 10080  # in minutes
 SPANS = {"3m": 3, "15m": 15, "1h": HOUR, "6h": 6 * HOUR, "48h": 2 * DAY}
@@ -52,8 +53,8 @@ def transcribe(log, delay):
         for row, y in zip(log.candidates[i], log.labels[i], strict=True)
     ]
     rows = [one(log, minutes, events, i, row, minutes[i] - delay) for i in range(len(log)) for row in log.candidates[i]]
-    assert set(rows[0]) == set(NAMES)
-    return np.array([[row[name] for name in NAMES] for row in rows])
+    assert set(rows[0]) == set(COUNTED)
+    return np.array([[row[name] for name in COUNTED] for row in rows])
 
 
 def one(log, minutes, events, index, row, cutoff):
@@ -120,7 +121,9 @@ def test_signals_equal_the_transcription(make_log, seed, delay):
     log = make_log(seed)
     expected = transcribe(log, delay)
     assert (np.ptp(expected[:, :-1], axis=0) > 0).all(), "the log must exercise every signal"
-    np.testing.assert_allclose(SignalState(timedelta(minutes=delay)).replay(log, clicks=True), expected, atol=1e-5)
+    state = SignalState(timedelta(minutes=delay))
+    state.counts_repeats = True  # test_next_click.py has the rule for repeats
+    np.testing.assert_allclose(state.replay(log, clicks=True, names=COUNTED), expected, atol=1e-5)
 
 
 def test_without_clicks_equals_a_replay_that_has_no_labels(log):

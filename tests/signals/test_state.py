@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -46,13 +47,15 @@ def test_nothing_from_the_delay_onwards_changes_an_impression(log, make_log):
     for target in range(0, len(log), 4):
         other, own = make_log(target + 1), np.arange(len(log)) == target
         hidden = log.times >= log.times[target] - DELAY
+        hidden &= (log.users != log.users[target]) | (log.times >= log.times[target])  # their own clicks are not
         changed = hidden & ~own
         labels = mixed(log.labels, other.labels, changed)
         moved = log.times[target] - DELAY + rng.integers(0, 20, len(log)) * np.timedelta64(1, "m")
+        users = np.where((other.users == log.users[target]) & (moved < log.times[target]), UNKNOWN, other.users)
         altered = replace(
             log,
             times=np.where(changed, moved, log.times),
-            users=np.where(changed, other.users, log.users),
+            users=np.where(changed, users, log.users),
             histories=mixed(log.histories, other.histories, changed),
             candidates=mixed(log.candidates, other.candidates, changed),
             clicked=(labels.values > 0) ^ own[labels.owners()],
@@ -71,6 +74,8 @@ def test_signals_follow_candidates_and_impressions_when_these_are_reordered(log)
     rng = np.random.default_rng(0)
     order = rng.permutation(len(log))
     places = Ragged.from_lengths(np.arange(log.candidates.lengths.sum()), log.candidates.lengths)
+    for _, tied in pd.Series(order).groupby([log.times[order], log.users[order]]):  # a reader's own keep their order
+        order[tied.index] = np.sort(tied)
     moved = Ragged.from_rows(rng.permutation(places[row]) for row in order)
     shuffled = replace(
         log.take(order),
@@ -168,14 +173,14 @@ def test_damaged_files_are_refused(log, tmp_path):
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(KerasrecError, match="cannot be read"):
         SignalState.load(tmp_path)
-    newer = np.frombuffer(arrays["header"].tobytes().replace(b'"version": 1', b'"version": 2'), np.uint8)
+    newer = np.frombuffer(arrays["header"].tobytes().replace(b'"version": 2', b'"version": 3'), np.uint8)
     for part, message in [({"header": newer}, "another version"), ({"table": arrays["table"][:2]}, "do not fit")]:
         np.savez(path, **arrays | part)
         with pytest.raises(KerasrecError, match=message):
             SignalState.load(tmp_path)
 
 
-def test_a_forgotten_reader_might_as_well_have_been_anonymous(log, tmp_path):
+def test_a_forgotten_reader_is_a_stranger(log, tmp_path):
     earlier = replace(log, times=log.times[0] + np.arange(len(log)) * DELAY / 2)
     later, reader = replace(earlier, times=earlier.times + np.timedelta64(12, "h")), 2
     name, state = log.user_ids[reader], after(earlier)
@@ -185,8 +190,8 @@ def test_a_forgotten_reader_might_as_well_have_been_anonymous(log, tmp_path):
     state.forget("a stranger")
     assert name.encode() not in saved(state, tmp_path)["header"].tobytes()
     assert not np.array_equal(state.read(later), remembered)
-    anonymous = after(replace(earlier, users=np.where(earlier.users == reader, UNKNOWN, earlier.users)))
-    assert_array_equal(state.replay(later, clicks=True), anonymous.replay(later, clicks=True))
+    renamed = replace(later, user_ids=np.where(log.user_ids == name, "a stranger", log.user_ids))
+    assert_array_equal(state.replay(later, clicks=True), after(earlier).replay(renamed, clicks=True))
 
 
 def test_the_state_stops_growing_although_ids_keep_changing(log):
