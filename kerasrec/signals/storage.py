@@ -87,7 +87,7 @@ def _parts(header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Parts:
     counters, successors = Counters(slots, table, Pending(pending), np.zeros(len(table), np.int32)), Successors()
     visits = Visits(dict(header["latest"]), rows, array("items", ITEM), len(rows))
     successors.reserve(len(table))
-    if header["version"] > 1:
+    if header["version"] > 1 and len(table) == len(slots):
         counters.categories[:], counters.charts.flat = array("categories", np.int32), array("charts", ENTRY)
         successors.sources[:], successors.pending = array("sources", SOURCE), Pending(array("clicks", CLICK))
         successors.articles[successors.used] = array("successors", np.int32)

@@ -158,12 +158,13 @@ def test_parts_splits_and_baselines_agree_with_one_replay(monkeypatch):
 def test_a_server_that_is_told_of_each_click_later_agrees_with_the_replay(model):
     log, recommender = load(random_events(3)).train, kerasrec.Recommender(model, ARTICLES)
     ids, lone, served = log.articles.ids, log.lone_clicks, []
-    at_once = replace(log.candidates, values=log.click_times)
+    at_once, read_at = replace(log.candidates, values=log.click_times), replace(log.histories, values=log.history_times)
     for row, (time, previous) in enumerate(zip(log.times, [START - MINUTE, *log.times], strict=False)):
         for n in np.flatnonzero((lone.times > previous) & (lone.times <= time)):
             click = {"user": log.user_ids[lone.users[n]], "clicked": [ids[lone.articles[n]]], "time": lone.times[n]}
             recommender.observe([click])
-        reader = {"user": log.user_ids[log.users[row]], "history": ids[log.histories[row]], "time": time}
+        history = [{"id": name, "time": at} for name, at in zip(ids[log.histories[row]], read_at[row], strict=True)]
+        reader = {"user": log.user_ids[log.users[row]], "history": history, "time": time}
         shown = ids[log.candidates[row]]
         ranked = {article.id: article.score for article in recommender.rank(candidates=shown, **reader)}
         served += [ranked[name] for name in shown]

@@ -40,6 +40,8 @@ class StoredLayer:
                 config["name"] += "_stored"  # an input or an operator that the translation adds may have its name
             entry = {key: self.entry.get(key) for key in ("module", "class_name", "registered_name")}
             self.layer = kind(**config) if kind else keras.saving.deserialize_keras_object(entry | {"config": config})
+            if self.kind == "Sequential":  # its first call would build it, and refuse any but the stored shape
+                self.layer.build_from_config(self.entry["build_config"])
         return self.layer
 
     @property

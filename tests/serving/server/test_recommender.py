@@ -2,13 +2,14 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import kerasrec
 from kerasrec import KerasrecError, Recommender, backend
-from kerasrec.serving import explaining, retrieval, scorer
+from kerasrec.serving import explaining, scorer
 from tests.serving.own_models import columns_model, enriched
 from tests.support import article_rows, clean, make_articles, make_log, newsroom, scrambled, tiny
 
@@ -22,18 +23,28 @@ def recommender(model):
     return Recommender(model, ARTICLES, shortlist=16)
 
 
+@pytest.fixture
+def archive(model):
+    """With no events and no times of publication, any article may be recommended."""
+    return Recommender(model, undated(ARTICLES), shortlist=16)
+
+
+def undated(articles):
+    return replace(articles, published=np.full(len(articles), None, "datetime64[us]"))
+
+
 def ids(results):
     return [result.id for result in results]
 
 
-def test_a_list_is_the_top_of_the_unread_catalogue(recommender, model):
+def test_a_list_is_the_top_of_the_unread_catalogue(archive, model):
     scores = kerasrec.score(model, make_log(ARTICLES, [("stranger", READ, UNREAD)]))
-    listed = recommender.recommend(READ, 40)
+    listed = archive.recommend(READ, 40)
     assert ids(listed) == [UNREAD[place] for place in np.argsort(-scores)[:40]]
     assert [article.score for article in listed] == pytest.approx(np.sort(scores)[::-1][:40], abs=1e-4)
-    assert set(ids(recommender.recommend(READ, 1000))) == set(UNREAD)
-    assert len(recommender.recommend(READ, 1000, keep_read=True)) == len(ARTICLES)
-    assert recommender.recommend(ARTICLES.ids) == recommender.recommend_batch([]) == recommender.rank([]) == []
+    assert set(ids(archive.recommend(READ, 1000))) == set(UNREAD)
+    assert len(archive.recommend(READ, 1000, keep_read=True)) == len(ARTICLES)
+    assert archive.recommend(ARTICLES.ids) == archive.recommend_batch([]) == archive.rank([]) == []
 
 
 def test_unknown_ids_leave_a_history_and_rank_last(recommender):
@@ -42,22 +53,22 @@ def test_unknown_ids_leave_a_history_and_rank_last(recommender):
     assert (ranked[-1].id, ranked[-1].score, ranked[-1].title) == ("gone", -np.inf, "")
 
 
-def test_block_and_pin(recommender):
-    plain = ids(recommender.recommend(READ, 1000))
-    listed = recommender.recommend(READ, 4, block=[plain[0], "gone"], pin=[plain[-1], READ[0], plain[1]])
+def test_block_and_pin(archive):
+    plain = ids(archive.recommend(READ, 1000))
+    listed = archive.recommend(READ, 4, block=[plain[0], "gone"], pin=[plain[-1], READ[0], plain[1]])
     assert ids(listed) == [plain[-1], plain[1], plain[2], plain[3]]
     assert [article.pinned for article in listed] == [True, True, False, False]
-    assert ids(recommender.recommend(READ, 2, pin=plain[::-1], max_per_category=1)) == plain[:-3:-1]
+    assert ids(archive.recommend(READ, 2, pin=plain[::-1], max_per_category=1)) == plain[:-3:-1]
 
 
 @pytest.mark.parametrize("cap", [1, 2])
-def test_the_cap_looks_past_the_shortlist_and_counts_pins(recommender, cap):
-    plain = recommender.recommend(READ, 1000)
+def test_the_cap_looks_past_the_shortlist_and_counts_pins(archive, cap):
+    plain = archive.recommend(READ, 1000)
     seen, expected = Counter(), []
     for article in [plain[-1], *plain[:-1]]:
         seen[article.category] += 1
         expected += [article.id] * (seen[article.category] <= cap)
-    assert ids(recommender.recommend(READ, 16, max_per_category=cap, pin=[plain[-1].id])) == expected[:16]
+    assert ids(archive.recommend(READ, 16, max_per_category=cap, pin=[plain[-1].id])) == expected[:16]
 
 
 def test_age_counts_back_from_the_time_of_the_list(recommender):
@@ -135,24 +146,25 @@ def test_live_ranker_counts_late_events_and_later_clicks(live_model):
     assert live_model.signals.until == until
 
 
-def test_live_ranker_finds_what_is_in_the_news_with_a_short_shortlist(live_model):
-    small, whole = (Recommender(live_model, ARTICLES, shortlist=size) for size in (3, 256))
-    asked = {"history": READ, "k": 1000, "time": "2030-01-01"}
-    last = whole.recommend(**asked)[-1]
+def test_a_text_model_chooses_among_what_is_current(recommender, archive):
+    time = ARTICLES.published.max()
+    current = ARTICLES.ids[time - ARTICLES.published < np.timedelta64(48, "h")]
+    assert set(ids(recommender.recommend(READ, 5, time=time))) <= set(current)
+    assert not set(ids(archive.recommend(READ, 5, time=time))) <= set(current)
+    archive.observe([{"clicked": [name], "time": time} for name in UNREAD[:8]])
+    assert set(ids(archive.recommend(READ, 5, time=time))) <= set(UNREAD[:8])
 
-    def gain(time):
-        return next(a.score for a in whole.recommend(**{**asked, "time": time}) if a.id == last.id) - last.score
 
-    for recommender in small, whole:
-        recommender.observe([{"clicked": [last.id], "time": asked["time"]}] * 500)  # too young for the signals
-    assert gain("2031-01-01") == pytest.approx(0, abs=1e-4)
-    assert gain("2030-01-01") == pytest.approx(retrieval.TREND_WEIGHT * np.log(501), abs=1e-3)
-    assert last.id in ids(small.recommend(**{**asked, "k": 3}))
+def test_an_old_date_in_an_undated_catalogue_is_not_new(archive):
+    before = ids(archive.recommend(k=3, diversity=0))
+    last = archive.recommend(k=1000, diversity=0)[-1].id
+    archive.add_articles([{"id": last, "published": "2001-01-01"}])
+    assert ids(archive.recommend(k=3, diversity=0)) == before
 
 
 @pytest.mark.parametrize("build", [lambda: scrambled(tiny("cne_sue", newsroom().train)), columns_model])
 def test_a_scorer_that_is_no_dot_product_finds_its_best_articles_in_a_catalogue_of_many_shortlists(build):
-    recommender = Recommender(build(), enriched(newsroom().train).articles, shortlist=32)
+    recommender = Recommender(build(), undated(enriched(newsroom().train).articles), shortlist=32)
     readers = [{"history": ARTICLES.ids[start : start + 1 + start // 9]} for start in range(0, 100, 10)]
     assert recommender.shortlist_recall(readers, time="2030-01-01") >= 0.95
     assert len(recommender.recommend(k=40)) == 40
