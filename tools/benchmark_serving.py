@@ -41,7 +41,7 @@ class Options:
     old: str = option("", "A checkout of release 0.2.0. With it, both servers are put under load.")
     old_model: str = option("", "The model for 0.2.0. The default for both is a live_ranker that each trains.")
     seconds: float = option(10.0, "For each measurement under load.")
-    events: int = option(1_000_000, "Stored events to time a start with. 0 times none.")
+    stored: int = option(1_000_000, "Stored events to time a start with. 0 times none.")
 
 
 def take(articles: Articles, rows: np.ndarray) -> Articles:
@@ -82,7 +82,7 @@ def in_python(recommender: Any, catalogue: Articles, log: Impressions, requests:
     }
 
 
-def under_load(log: Impressions, options: Options) -> str:
+def under_load(log: Impressions, options: Options) -> None:
     rows = np.arange(options.size) % len(log.articles)
     articles = take(log.articles, rows)
     ages = np.arange(options.size)[::-1] * np.timedelta64(1, "m")
@@ -98,7 +98,8 @@ def under_load(log: Impressions, options: Options) -> str:
             model = str(Path(model).resolve()) if model and Path(model).exists() else model
             versions.append(replace(version, model=model or version.train(folder / "logs")))
         (old, new), ids = versions, articles.ids.tolist()
-        return serving_load.table(old, new, folder / "articles.parquet", ids, options.seconds, options.events)
+        for row in serving_load.table(old, new, folder / "articles.parquet", ids, options.seconds, options.stored):
+            print(f"| {' | '.join(row)} |", flush=True)
 
 
 def recall(model: Any, log: Impressions, options: Options) -> dict[str, Any]:
@@ -117,7 +118,7 @@ def main() -> None:
     require(options.model or options.old, "model or --old")
     log = (kerasrec.load_dataset(options.data) if options.data else kerasrec.simulate()).split("dev")
     if options.old:
-        print(under_load(log, options))
+        under_load(log, options)
         return
     start_backend(flags.read(Backend))
     model = kerasrec.load(options.model)

@@ -190,8 +190,9 @@ def starts(old: Version, new: Version, articles: Path, ids: list[str], count: in
     ]
 
 
-def table(old: Version, new: Version, articles: Path, ids: list[str], seconds: float, events: int) -> str:
+def table(
+    old: Version, new: Version, articles: Path, ids: list[str], seconds: float, stored: int
+) -> Iterator[list[str]]:
     before, after = (measure(version, articles, ids, seconds) for version in (old, new))
-    rows = [["", "0.2.0", "Now"], ["---"] * 3, *([name, before[name], after[name]] for name in before)]
-    rows += starts(old, new, articles, ids, events) if events else []
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    yield from (["", "0.2.0", "Now"], ["---"] * 3, *([name, before[name], after[name]] for name in before))
+    yield from starts(old, new, articles, ids, stored) if stored else ()
