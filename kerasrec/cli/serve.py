@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -47,27 +47,28 @@ def run(flags: Flags) -> None:
 
     options, catalogue = flags.read(Options), flags.read(RecommenderOptions)
     token, split = _token(options.token_file), Split(_models(catalogue.model), numbers(options.split, "split"))
-    # Everything that can be refused quickly comes before the model, which takes seconds.
-    with bind(options.host, options.port, token) as socket:
-        articles = read_catalogue(flags)
-        with Store(options.store) as store, _leaving_on_sigterm():
-            start_backend(flags.read(Backend))
-            settings = {
-                name: x for name, x in flags.given(RecommenderOptions).items() if name not in ("model", "articles")
-            }
-            open_model = partial(kerasrec.Recommender, **settings)
-            with Service(
-                store, split, articles, open_model, modified(catalogue.articles), options.keep_days
-            ) as service:
-                app = create_app(service, token, flags.read(ReadOptions).timezone)
-                socket.listen()
-                host, port = socket.getsockname()[:2]
-                logging.getLogger("kerasrec").info(
-                    f"Serving {' and '.join(service.names)} with {len(service.recommenders[0]):,} articles at "
-                    f"http://{f'[{host}]' if ':' in host else host}:{port}/ and keeping what is posted in {store.name}"
-                )
-                config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=10)
-                uvicorn.Server(config).run([socket])
+    settings = {name: x for name, x in flags.given(RecommenderOptions).items() if name not in ("model", "articles")}
+    with ExitStack() as stack:
+        # Everything that can be refused quickly comes before the models, which take seconds.
+        socket = stack.enter_context(bind(options.host, options.port, token))
+        articles, written = read_catalogue(flags), modified(catalogue.articles)
+        stack.enter_context(_leaving_on_sigterm())
+        store = stack.enter_context(Store(options.store))
+        start_backend(flags.read(Backend))
+        open_model = partial(kerasrec.Recommender, **settings)
+        service = stack.enter_context(Service(store, split, articles, open_model, written, options.keep_days))
+        app = create_app(service, token, flags.read(ReadOptions).timezone)
+        # A commit gives up the interpreter dozens of times, and would wait up to 5 ms for it each time.
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(0.0005)
+        socket.listen()
+        host, port = socket.getsockname()[:2]
+        logging.getLogger("kerasrec").info(
+            f"Serving {' and '.join(service.names)} with {len(service.recommenders[0]):,} articles at "
+            f"http://{f'[{host}]' if ':' in host else host}:{port}/ and keeping what is posted in {store.name}"
+        )
+        config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=10)
+        uvicorn.Server(config).run([socket])
 
 
 @contextmanager

@@ -35,20 +35,22 @@ class Answering:
             except KerasrecError as error:
                 outcomes[number] = error
         for place, some in asked.items():
-            lists = self._service.recommenders[place].recommend_batch([each[2] for each in some], return_errors=True)
+            lists = self._service.scorer(place).recommend_batch([each[2] for each in some], return_errors=True)
             for (number, earlier, _), results in zip(some, lists, strict=True):
-                failed = isinstance(results, KerasrecError)
-                outcomes[number] = results if failed else self._answer(place, results, requests[number], earlier)  # type: ignore[assignment, arg-type]
+                if isinstance(results, KerasrecError):
+                    outcomes[number] = results
+                else:
+                    outcomes[number] = self._answer(place, results, requests[number], earlier)
         return [outcomes[number] for number in range(len(requests))]
 
     def rank(self, body: bodies.RankBody) -> Json:
         place, _, arguments = self._arguments(body)
-        return self._answer(place, self._service.recommenders[place].rank(**arguments), body)
+        return self._answer(place, self._service.scorer(place).rank(**arguments), body)
 
     def similar(self, body: bodies.SimilarBody) -> Json:
         place, earlier, arguments = self._arguments(body)
         arguments.pop("user", None)
-        return self._answer(place, self._service.recommenders[place].similar(**arguments), body, earlier)
+        return self._answer(place, self._service.scorer(place).similar(**arguments), body, earlier)
 
     def search(self, text: str, k: int, offset: int) -> Json:
         found = self._service.recommenders[0].search(text, k + 1, offset)
@@ -68,15 +70,7 @@ class Answering:
     def write(self, requests: Sequence[list[Entry]]) -> list[Json]:
         """Commits the events of many requests at once."""
         self._service.write([entry for entries in requests for entry in entries])
-        named = [[name for x in entries for name in x.body.get("shown") or x.body["clicked"]] for entries in requests]
-        unknown = set(self._service.recommenders[0].unknown(name for names in named for name in names))
-        return [
-            {
-                "count": sum(x.number > 0 for x in entries),
-                "unknown": list(dict.fromkeys(filter(unknown.__contains__, names))),
-            }
-            for entries, names in zip(requests, named, strict=True)
-        ]
+        return [self._receipt(entries) for entries in requests]
 
     def reader(self, name: str) -> Json:
         service = self._service
@@ -141,6 +135,11 @@ class Answering:
             "articles": [{**vars(x), "score": x.score if math.isfinite(x.score) else None} for x in results],
             "unknown": service.recommenders[place].unknown(mentioned) if mentioned else [],
         }
+
+    def _receipt(self, entries: list[Entry]) -> Json:
+        named = dict.fromkeys(name for entry in entries for name in entry.body.get("shown") or entry.body["clicked"])
+        unknown = [name for name in named if name not in self._service.memory.checksums]
+        return {"count": sum(entry.number > 0 for entry in entries), "unknown": unknown}
 
     def _entry(self, event: bodies.EventBody) -> Entry:
         present, shown = now(), event.shown

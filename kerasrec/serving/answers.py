@@ -48,7 +48,7 @@ class Answer:
         except ValueError:
             sealed = b""
         data, count = sealed[:-4], (len(sealed) - 4 - _HEAD.size) // 4
-        if count < 0 or sealed[-4:] != _seal(model, data):
+        if count < 0 or not model.isprintable() or sealed[-4:] != _seal(model, data):
             raise KerasrecError(f"{role} must be the `request` of one of the server's answers, whole and as it came.")
         (experiment, name, length), articles = (
             _HEAD.unpack_from(data),
@@ -73,6 +73,9 @@ class Checksums:
         for article in articles:
             if article not in (alike := self._articles[checksum(article)]):
                 alike.append(article)
+
+    def __contains__(self, article: str) -> bool:
+        return article in self._articles.get(checksum(article), ())
 
     def all(self, checksums: Iterable[int]) -> list[str]:
         return [article for each in checksums for article in self._articles.get(each, ())]

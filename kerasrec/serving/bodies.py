@@ -30,7 +30,8 @@ NO_NUL = r"^[^\x00]*$"
 """PostgreSQL cannot hold that character in text."""
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=256)]
-Id = Annotated[Name, StringConstraints(min_length=1, pattern=NO_NUL)] | StrictInt
+WholeId = Annotated[StrictInt, Field(gt=-(10**64), lt=10**64)]
+Id = Annotated[Name, StringConstraints(min_length=1, pattern=NO_NUL)] | WholeId
 RequestId = Annotated[str, StringConstraints(max_length=60_000)]
 Ids = Annotated[list[Id], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
 Number = Annotated[float, AllowInfNan(False)]

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -38,7 +38,7 @@ class Memory:
         self._store, self._lock, self._clock = store, threading.RLock(), _clock_setting()
         # Read before the snapshots are: an erasure deletes them, so none that is found holds a reader erased by now.
         self.number, self.last_event = store.last_number(), store.last_event_time()
-        self.histories, self.saved = Histories(), 0
+        self.histories, self.saved, self._rewound = Histories(), 0, False
         if saved := store.snapshot(_HISTORIES):
             try:
                 self.histories, self.saved = Histories.from_bytes(saved.data), saved.number
@@ -51,25 +51,29 @@ class Memory:
         self.checksums = Checksums(self.variants[0].recommender.articles.ids)
 
     @property
-    def clock_was_set(self) -> bool:
-        """Whether the machine's clock has jumped since this was built. The signals are then wrong."""
-        return abs(_clock_setting() - self._clock) > DRIFT
+    def is_stale(self) -> bool:
+        """Whether it must be built again: the machine's clock has jumped, or the log was restored from a backup."""
+        return self._rewound or abs(_clock_setting() - self._clock) > DRIFT
 
-    def follow(self, until: int | None = None) -> None:
-        """Takes in the log's new entries, up to `until` or to its end."""
-        until = self._store.last_number() if until is None else until
+    def follow(self, written: Sequence[Entry] = ()) -> None:
+        """Takes in the log's new entries. Those just `written` need not be read back, unless others came between."""
         with self._lock:
-            if until <= self.number:
+            if written and [entry.number - self.number for entry in written] == list(range(1, len(written) + 1)):
+                for entries in _runs([written]):
+                    self._apply(entries)
                 return
-            for entries in self._runs(self.number, until):
-                self._apply(entries)
-            self.number = until
+            until = self._store.last_number()
+            self._rewound |= until < self.number
+            if until > self.number:
+                for entries in _runs(self._store.entries(after=self.number, until=until)):
+                    self._apply(entries)
+                self.number = until
 
     def replace(self, place: int, recommender: Recommender, version: str | None) -> None:
         """Puts another model in a variant's place. The old one answers until the new one has caught up."""
         variant = Variant(recommender, version, self._store, self.histories, reached := self.number)
         with self._lock:
-            for entries in self._runs(reached, self.number):
+            for entries in _runs(self._store.entries(after=reached, until=self.number)):
                 variant.apply(entries)
             self.variants[place] = variant
             self.saved = 0
@@ -82,19 +86,14 @@ class Memory:
         """Writes snapshots. Requests go on meanwhile, and wait only for the copies."""
         with self._lock:
             self.follow()
-            if self.clock_was_set:
+            if self.is_stale:
                 return
             number, moment, histories = self.number, now(), self.histories.copy()
-            recommenders = {variant.snapshot: variant.recommender for variant in self.variants}
+            recommenders = {variant.snapshot: variant.current() for variant in self.variants}
             signals = {name: recommender.signals for name, recommender in recommenders.items()}
         parts = {_HISTORIES: histories.to_bytes()} | {name: packed(state) for name, state in signals.items()}
         if self._store.save_snapshots(parts, number, moment):
             self.saved = number
-
-    def _runs(self, after: int, until: int) -> Iterator[list[Entry]]:
-        """A part of the log, in runs of one kind."""
-        for entries in self._store.entries(after=after, until=until):
-            yield from (list(run) for _, run in groupby(entries, lambda entry: entry.kind))
 
     def _apply(self, entries: list[Entry]) -> None:
         self.number = entries[-1].number  # first, so that a fault below cannot have them counted twice
@@ -110,6 +109,12 @@ class Memory:
                 self.saved = 0
         for variant in self.variants:
             variant.apply(entries)
+
+
+def _runs(chunks: Iterable[Sequence[Entry]]) -> Iterator[list[Entry]]:
+    """Entries in runs of one kind."""
+    for entries in chunks:
+        yield from (list(run) for _, run in groupby(entries, lambda entry: entry.kind))
 
 
 def _clock_setting() -> int:

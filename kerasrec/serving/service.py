@@ -34,8 +34,8 @@ class _Checked(Exception):
 
 
 class Service:
-    """A write is checked, then stored, then read back from the log. So the store holds nothing that could stop the next
-    start, and the memory nothing that a crash would lose or another replica lacks.
+    """A write is checked, then stored, then applied in the log's order. So the store holds nothing that could stop the
+    next start, and the memory nothing that a crash would lose or another replica lacks.
 
     Its threads run inside a `with` block.
 
@@ -74,7 +74,7 @@ class Service:
 
     def __enter__(self) -> Self:
         jobs = {"follow": (0.2, self.follow), "reload": (1, self.reload), "snapshot": (1, self.snapshot)}
-        jobs |= {"write": (5, lambda: self.store.append([])), "expire": (3600, self.expire)}
+        jobs |= {"write": (5, self.store.probe), "expire": (3600, self.expire)}
         for name, (seconds, job) in jobs.items():
             self._threads.append(threading.Thread(target=self._repeat, args=(name, seconds, job), daemon=True))
             self._threads[-1].start()
@@ -91,6 +91,10 @@ class Service:
     def recommenders(self) -> list[Recommender]:
         return [variant.recommender for variant in self.memory.variants]
 
+    def scorer(self, place: int) -> Recommender:
+        """One of `recommenders`, with every acknowledged event counted."""
+        return self.memory.variants[place].current()
+
     @property
     def names(self) -> list[str]:
         """What answers call each model: its own name or, where two have one name, what `--model` gave."""
@@ -106,8 +110,7 @@ class Service:
         """When this returns, the entries are on the disk, and this replica's answers reflect them."""
         self.store.append(entries)
         with suppress(StoreError):  # they are safe, and the next attempt to follow finds them
-            # A repeated event has no number, and its first copy may have gone to another replica a moment ago.
-            self.memory.follow(entries[-1].number or None)
+            self.memory.follow(entries)
 
     def add_articles(self, rows: Sequence[Mapping[str, Any]]) -> int:
         """Returns the number of distinct articles. A new one with no time of publication is dated now."""
@@ -139,11 +142,13 @@ class Service:
 
     def follow(self) -> None:
         self.memory.follow()
+        for variant in self.memory.variants:
+            variant.current()
 
     def reload(self) -> None:
-        """Takes up a model's file that was replaced, and builds the memory again if the machine's clock was set."""
-        if self.memory.clock_was_set:
-            _log.warning("The machine's clock was set, so the events are counted again.")
+        """Takes up a model's file that was replaced, and builds the memory again if it is stale."""
+        if self.memory.is_stale:
+            _log.warning("The machine's clock was set or the store was restored, so the events are counted again.")
             models = [(x.recommender.model or x.recommender.name, x.version) for x in self.memory.variants]
             self.memory = Memory(self.store, [(self._open(model, self._articles), x) for model, x in models])
         for place, source in enumerate(self.split.models):

@@ -4,7 +4,9 @@ import hashlib
 import io
 import logging
 import tempfile
+import threading
 import zipfile
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 COUNTED = 14 * DAY
 """Seven of the signals' longest half-lives: older events have faded below 1%."""
+_MOST_UNCOUNTED = 500  # events. Beyond that their writer counts them, so that a flood slows the writers most.
 
 
 class Variant:
@@ -44,7 +47,7 @@ class Variant:
         self.recommender, self.version, self._store, self._histories = recommender, version, store, histories
         self.snapshot = snapshot = _snapshot_name(recommender, version)
         self._posted: dict[str, dict[str, Any]] = {}
-        self._counted = 0
+        self._restored, self._uncounted, self._counting = 0, deque[Entry](), threading.Lock()
         model = recommender.model
         signals, users = (model.signals, model.features.get(USER)) if model else (None, None)
         self.learned = {*getattr(users, "known", ()), *(signals.readers if signals else ())} - {None}
@@ -56,20 +59,32 @@ class Variant:
                 self.apply(entries)
         if (saved := store.snapshot(snapshot)) and saved.time > now() - COUNTED:
             try:
-                recommender.signals, self._counted = _unpacked(saved.data), saved.number
+                recommender.signals, self._restored = _unpacked(saved.data), saved.number
             except (KerasrecError, zipfile.BadZipFile, TypeError) as error:
                 logging.getLogger("kerasrec").warning(f"The snapshot {snapshot!r} is passed over: {error}")
-        for events in store.entries(IS_EVENT, log.c.time > self._since(), after=self._counted, until=until):
+        for events in store.entries(IS_EVENT, log.c.time > self._since(), after=self._restored, until=until):
             self.apply(events)
+        self.current()
+
+    def current(self) -> Recommender:
+        """The recommender, once it has counted every event that was applied.
+
+        Events wait for this, so that a writer need not queue behind the scoring, and many are counted in one call.
+        """
+        with self._counting:
+            events, since = [self._uncounted.popleft() for _ in range(len(self._uncounted))], self._since()
+            new = [entry for entry in events if entry.number > self._restored and entry.time > since]
+            self._each(new, lambda some: self.recommender.observe([self._event(entry) for entry in some]))
+        return self.recommender
 
     def apply(self, entries: list[Entry]) -> None:
         """Takes in the next entries, which are all of one kind."""
-        recommender = self.recommender
+        if entries[0].kind is Kind.EVENT:
+            self._uncounted.extend(entries)
+            if len(self._uncounted) < _MOST_UNCOUNTED:
+                return
+        recommender = self.current()
         match entries[0].kind:
-            case Kind.EVENT:
-                since = self._since()
-                new = [entry for entry in entries if entry.number > self._counted and entry.time > since]
-                self._each(new, lambda some: recommender.observe([self._event(entry) for entry in some]))
             case Kind.ARTICLE:
                 self._each(entries, self._add_articles)
             case Kind.TAKEDOWN:

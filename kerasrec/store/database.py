@@ -1,6 +1,7 @@
 """Connections, and all that differs between SQLite and PostgreSQL."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,7 +28,7 @@ class Database:
     """
 
     def __init__(self, address: Address, create: bool) -> None:
-        self.is_file = not is_url(address)
+        self.is_file, self._writer = not is_url(address), threading.Lock()
         self.name = str(Path(address).expanduser().absolute()) if self.is_file else without_password(address)
         with self._guarded():
             self._engine = _sqlite(Path(self.name), create) if self.is_file else _postgresql(str(address))
@@ -41,6 +42,17 @@ class Database:
         """Commits if the block succeeds."""
         with self._guarded(), self._engine.begin() as connection:
             yield connection
+
+    @contextmanager
+    def writing(self, patient: bool) -> Iterator[sql.Connection]:
+        """A transaction for one of this process's threads at a time, so that waiting writers hold no connections."""
+        if not self._writer.acquire(timeout=PATIENCE if patient else PATIENCE / 10):
+            raise StoreError(f"Cannot use the store {self.name}: it is locked.")
+        try:
+            with self.transaction() as connection:
+                yield connection
+        finally:
+            self._writer.release()
 
     @contextmanager
     def migration(self, version: int) -> Iterator[sql.Connection]:
@@ -100,7 +112,7 @@ def _postgresql(address: str) -> sql.Engine:
     if not (url and is_store(address)):
         raise StoreError(f"A store is a file or postgresql://USER@HOST/DATABASE, not {without_password(address)}.")
     # A replica that freezes in a write must not hold the others up for ever, nor a lost database hang a replica.
-    limits = f"-c lock_timeout={max(int(PATIENCE * 1000), 1)} -c idle_in_transaction_session_timeout=10s"
+    limits = f"-c lock_timeout={max(int(PATIENCE * 1000), 1)} -c idle_in_transaction_session_timeout=20s"
     options = f"{limits} -c synchronous_commit=on {url.query.get('options', '')}"
     defaults = {"connect_timeout": "5", "tcp_user_timeout": "10000"}
     url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query, "options": options})

@@ -82,6 +82,13 @@ class Store:
         with self._writing() as (connection, last):
             _append(connection, last, entries)
 
+    def probe(self) -> None:
+        """Tries a write, for `writable`. After a failure it is a large one, since a full disk may take a small one."""
+        with self._writing() as (connection, last):
+            if not self.writable:
+                connection.execute(snapshots.insert(), {"name": "", "number": last, "time": 0, "data": bytes(2**18)})
+                connection.execute(snapshots.delete().where(snapshots.c.name == ""))
+
     def entries(
         self, *conditions: sql.ColumnElement[bool], after: int = 0, until: int = 2**62
     ) -> Iterator[list[Entry]]:
@@ -166,7 +173,7 @@ class Store:
     def _writing(self) -> Iterator[tuple[sql.Connection, int]]:
         """A transaction that holds the log's lock, and the number of the last entry."""
         try:
-            with self.database.transaction() as connection:
+            with self.database.writing(patient=self.writable) as connection:
                 yield connection, connection.execute(_LOCK, {"now": now()}).scalar_one()
         except StoreError:
             self.writable = False

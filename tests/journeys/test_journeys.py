@@ -147,11 +147,15 @@ def test_a_publisher(run, monkeypatch):
         def catalogue():
             return {x["id"]: x for x in curl(["", "127.0.0.1:8000/articles?k=100&search=N4"])["articles"]}
 
-        for day in map(log.take, np.flatnonzero(on_tuesday)[:, None]):
-            shown, reader = log.articles.ids[day.candidates[0]], log.user_ids[day.users[0]]
-            request = client.post("/rank", json={"user": reader, "candidates": list(shown)}).json()["request"]
-            event = {"user": reader, "request": request, "shown": list(shown), "clicked": list(shown[day.labels[0]])}
-            client.post("/events", json={"events": [{**event, "time": f"{day.times[0]}Z"}]}).raise_for_status()
+        requests, events = {}, []
+        for row in np.flatnonzero(on_tuesday):
+            shown, reader = log.articles.ids[log.candidates[row]], log.user_ids[log.users[row]]
+            event = {"user": reader, "shown": list(shown), "clicked": list(shown[log.labels[row]])}
+            if reader not in requests:  # each reader's first list is asked of the server
+                ranked = client.post("/rank", json={"user": reader, "candidates": event["shown"]}).json()
+                event["request"] = requests[reader] = ranked["request"]
+            events.append({**event, "time": f"{log.times[row]}Z"})
+        client.post("/events", json={"events": events}).raise_for_status()
         answer = curl(ask)
         read = answer["articles"][0]["id"]
         assert [curl(words, answer["request"], read)["count"] for words in (show, click, click, add)] == [1, 1, 0, 1]
@@ -182,7 +186,7 @@ def test_a_publisher(run, monkeypatch):
     run(*serve, "--port=0", "--timezone=Europe/Oslo")
     ((ours, most_read),) = (experiment["models"] for experiment in experiments)
     assert (ours["model"], most_read["model"]) == ("live_ranker", "most_read")
-    assert ours["shown"] + most_read["shown"] == on_tuesday.sum() + 1
+    assert ours["shown"] + most_read["shown"] == len(set(log.users[on_tuesday])) + 1
     assert most_read["difference_interval"][0] < most_read["difference"] < most_read["difference_interval"][1]
 
     write_events(log, "logs")

@@ -48,7 +48,9 @@ def test_events_feed_live_ranker_again_after_a_restart_until_their_reader_is_for
     first, second, third = recommenders = [Recommender(live_model, newsroom().articles) for _ in range(3)]
     shown = list(first.articles.ids[:4])
     events = [{"user": "secret", "shown": [*shown, "gone"], "time": "2999-01-01T00:00Z"}, {"clicked": shown[:1]}]
-    assert serve(first).post("/events", json={"events": events}).json() == {"count": 2, "unknown": ["gone"]}
+    client = serve(first)
+    assert client.post("/events", json={"events": events}).json() == {"count": 2, "unknown": ["gone"]}
+    client.service.follow()
     client = serve(second)
     time = second.signals.until + np.timedelta64(1, "m")
     assert str(time) < "2999"

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import sqlalchemy as sql
 
 import kerasrec
 from kerasrec import Recommender
@@ -139,8 +140,7 @@ def test_a_start_from_a_snapshot_is_one_from_the_whole_log(serve, live_model, ad
         return serve(Recommender(live_model, newsroom().articles), store=address)
 
     def state(client):
-        (recommender,) = client.service.recommenders
-        return recommender.rank(ids, ids[:2], user="R1", time=later), history(client, "R1")
+        return client.service.scorer(0).rank(ids, ids[:2], user="R1", time=later), history(client, "R1")
 
     client, ids, later = start(), newsroom().articles.ids[:8].tolist(), np.datetime64(now() + 10**9, "us")
     events = [{"user": f"R{n % 3}", "shown": ids, "clicked": [ids[n % 7]]} for n in range(30)]
@@ -189,7 +189,7 @@ def test_replicas_follow_each_other(serve, address):
     kerasrec.forget(None, "gone", store=address)
     for replica in first, second:
         soon(lambda replica=replica: replica.service.memory.number == replica.service.store.last_number())
-        assert (history(replica, "gone"), replica.service.recommenders[0].signals.readers) == ([], ["U2"])
+        assert (history(replica, "gone"), replica.service.scorer(0).signals.readers) == ([], ["U2"])
 
 
 @pytest.mark.parametrize("restart", [False, True])
@@ -202,15 +202,39 @@ def test_a_clock_that_was_a_year_ahead_does_not_stick(serve, monkeypatch, restar
         patch.setattr(time, "time", lambda: true_time() + 365 * 86_400)
         report(client, {"user": "C", "clicked": ["N7"]})
         client.service.expire()
-        soon(lambda: not client.service.memory.clock_was_set)
+        soon(lambda: not client.service.memory.is_stale)
         client.service.memory.save()
     if restart:
         client.stop()
         client = serve(**PLAIN)
-    soon(lambda: not client.service.memory.clock_was_set)
+    soon(lambda: not client.service.memory.is_stale)
     assert listed(client, k=2) == ["N5", "N7"]
     assert "embargoed" not in listed(client, k=20)
-    assert client.service.recommenders[0].signals.until <= np.datetime64(now(), "us")
+    assert client.service.scorer(0).signals.until <= np.datetime64(now(), "us")
+
+
+@pytest.mark.skip("most_read is not served yet")
+def test_a_replica_notices_a_store_that_was_restored_from_a_backup(serve):
+    client = serve(**PLAIN)
+    report(client, *({"user": name, "clicked": ["N1"]} for name in "ABC"))
+    with client.service.store.database.transaction() as connection:
+        connection.execute(tables.log.delete().where(tables.log.c.number > 1))
+        connection.execute(tables.head.update().values(number=1))
+    client.delete("/articles/N2")
+    soon(lambda: history(client, "B") == [] and "N2" not in listed(client, k=20))
+
+
+@pytest.mark.skip("most_read is not served yet")
+def test_a_full_disk_shows_in_the_health(serve):
+    client = serve(**PLAIN)
+    with client.service.store.database.transaction() as connection:  # SQLite then fails as it does on a full disk
+        sql.event.listen(connection.engine, "checkout", lambda db, *_: db.execute("PRAGMA max_page_count = 1").close())
+    refusal = client.post("/events", json={"events": [{"shown": list(range(5000))}]})
+    assert (refusal.status_code, "disk is full" in refusal.text) == (503, True)
+    with pytest.raises(kerasrec.KerasrecError, match="disk is full"):
+        client.service.store.probe()
+    assert client.get("/health").json()["store_writable"] is False
+    assert listed(client)
 
 
 @pytest.mark.skip("most_read is not served yet")
@@ -265,7 +289,7 @@ def test_a_replaced_model_is_taken_up_and_a_bad_file_is_not(serve, model, live_m
     assert "cut short" in caplog.text
     shutil.copy(tmp_path / "next.keras", path)
     soon(lambda: answering() == "live_ranker" and client.get("/health").json()["status"] == "ok")
-    assert "U1" in client.service.recommenders[0].signals.readers
+    assert "U1" in client.service.scorer(0).signals.readers
 
 
 def test_concurrent_requests_are_scored_together_and_fail_apart(serve, monkeypatch):
