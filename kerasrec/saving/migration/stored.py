@@ -38,10 +38,11 @@ class StoredLayer:
             automatic = config.get("name", "").replace("_", "").rstrip("0123456789") == self.kind.lower()
             if self.name in _INPUTS_NOW or (automatic and self.entry["module"].startswith("keras.")):
                 config["name"] += "_stored"  # an input or an operator that the translation adds may have its name
+            if self.kind == "Sequential":  # it would refuse any but its stored shape
+                parts = [part for part in config["layers"] if part["class_name"] != "InputLayer"]
+                config |= {"layers": parts, "build_input_shape": None}
             entry = {key: self.entry.get(key) for key in ("module", "class_name", "registered_name")}
             self.layer = kind(**config) if kind else keras.saving.deserialize_keras_object(entry | {"config": config})
-            if self.kind == "Sequential":  # its first call would build it, and refuse any but the stored shape
-                self.layer.build_from_config(self.entry["build_config"])
         return self.layer
 
     @property
