@@ -1,14 +1,17 @@
 """Why an article is in a list: the clicks whose removal lowers its score most."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import batched
 from time import monotonic, sleep
 
 import numpy as np
 
-from kerasrec.serving.messages import Query, Reason
+from kerasrec.serving.drafts import Draft
+from kerasrec.serving.messages import Query, Reason, Recommendation
+from kerasrec.serving.ranking import Ranking
 from kerasrec.serving.scorer import HISTORIES
 
 _REASONS = 3
@@ -42,29 +45,29 @@ class Turns:
                 sleep(_REST * taken)
 
 
-def reasons(
-    query: Query,
-    clicks: dict[str, str],
-    score: Callable[[Sequence[Query]], np.ndarray],
-    turn: Callable[[], AbstractContextManager[None]],
-) -> list[tuple[Reason, ...]]:
-    """The strongest reasons for each article of a list.
-
-    Args:
-        query: The reader.
-        clicks: The title, by id, of each article that may be a reason. There is at least one.
-        score: Gives the list's scores for each of some readers, as `(readers, articles)`.
-        turn: Is entered around each call of `score`.
-    """
-    ids, parts = list(clicks), []
+def explained(
+    results: list[Recommendation], draft: Draft, query: Query, ranking: Ranking, lock: Turns, now: np.datetime64
+) -> list[Recommendation]:
+    """A draft's results with their reasons. `lock` guards `ranking`, and is taken for a few clicks at a time."""
+    if not (ranking.model and results):
+        return results
+    with lock:
+        index = ranking.index
+        read = index.known(query.ids)[-ranking.model.options.history_length :]
+        read = np.unique(read[index.visible(read, now)])
+        ids, titles = index.articles.ids[read], index.articles.titles[read]
+    # Only to a listwise model do the other candidates make a difference.
+    rows, places = (draft.rows, draft.chosen) if ranking.is_listwise else (draft.rows[draft.chosen], slice(None))
+    drops = [np.zeros((0, len(results)), np.float32)]
     for some in batched(ids, HISTORIES - 1, strict=False):
         # The reader is scored again in each turn, since events may have come in between.
         queries = [query, *map(query.without, some)]
-        with turn():
-            scores = score(queries)
-        parts.append(scores[0] - scores[1:])
-    found = []
-    for drops in np.concatenate(parts).T:
-        strongest = [place for place in np.argsort(-drops, kind="stable")[:_REASONS] if drops[place] > 1e-5]
-        found.append(tuple(Reason(ids[place], clicks[ids[place]], float(drops[place])) for place in strongest))
-    return found
+        with lock.patiently():
+            scores = np.array(ranking.next_click(queries, [rows] * len(queries), ranking.activity.clock(now)))
+        drops.append((scores[0] - scores[1:])[:, places])
+
+    def reasons(own: np.ndarray) -> tuple[Reason, ...]:
+        strongest = np.argsort(-own, kind="stable")[:_REASONS]
+        return tuple(Reason(ids[i], titles[i], float(own[i])) for i in strongest if own[i] > 1e-5)
+
+    return [replace(x, because=reasons(own)) for x, own in zip(results, np.concatenate(drops).T, strict=True)]

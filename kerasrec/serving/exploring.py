@@ -17,7 +17,9 @@ NEW_HOURS = 24
 ENOUGH_VIEWS, ENOUGH_CLICKS = 50, 5
 """Either shows how well an article is liked. A site that reports only page views has clicks alone."""
 _NEWEST = 200  # articles that are looked at
-_CHOICE = 4  # articles drawn for a slot, of which the reader gets the one that scores highest
+_CHOICE = 4
+"""Up to this many articles are drawn for a slot, and the reader gets the one that scores highest. At times it is one,
+so that an article which the model dislikes has its chance too."""
 
 
 def explored_slots(query: Query, k: int, share: float, latest_event: np.datetime64 | None) -> tuple[set[int], int]:
@@ -52,4 +54,5 @@ def untried(
     rows, lacking = rows[lacking > 0], lacking[lacking > 0]
     # A race of exponential times draws without replacement, in proportion to the rates.
     rates = lacking / (1 + (now - index.articles.published[rows]) / HOUR) ** 2
-    return rows[np.argsort(np.random.default_rng(seed).exponential(1 / rates))[: slots * _CHOICE]]
+    rng = np.random.default_rng(seed)
+    return rows[np.argsort(rng.exponential(1 / rates))[: slots * rng.integers(1, _CHOICE + 1)]]

@@ -114,7 +114,9 @@ class ArticleIndex:
 
     def cosines(self, row: int, rows: np.ndarray) -> np.ndarray:
         """Those of one article's vector with the vectors of `rows`."""
-        return self.vectors[rows] @ self.vectors[row] / (self._lengths[rows] * self._lengths[row])
+        vector, many = self.vectors[row], 4 * len(rows) > len(self)  # copying many vectors takes longer than using all
+        products = (self.vectors @ vector)[rows] if many else self.vectors[rows] @ vector
+        return products / (self._lengths[rows] * self._lengths[row])
 
     def nearest(self, rows: np.ndarray) -> np.ndarray:
         """Each article's highest cosine with any of the articles in `rows`."""

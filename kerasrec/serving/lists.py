@@ -1,22 +1,17 @@
 """Makes the lists of many readers together: gathers candidates, scores them, and chooses under each reader's rules."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
 from kerasrec.errors import KerasrecError
-from kerasrec.serving.activity import Activity
 from kerasrec.serving.drafts import Draft
 from kerasrec.serving.exploring import explored_slots, untried
-from kerasrec.serving.index import ArticleIndex
 from kerasrec.serving.messages import Query, coerce
-from kerasrec.serving.rules import MOST_RESULTS, Rules, as_count
-
-type Allows = Callable[[np.ndarray], np.ndarray]
-type Gather = Callable[[Sequence[Query], np.datetime64, Sequence[Allows], int], list[np.ndarray]]
-type Score = Callable[[Sequence[Query], Sequence[np.ndarray], np.datetime64], list[np.ndarray]]
+from kerasrec.serving.ranking import Ranking
+from kerasrec.serving.rules import COLD_DIVERSITY, MOST_RESULTS, Rules, as_count
 
 _OF_QUERY, _OF_RULES = ([field.name for field in fields(kind)] for kind in (Query, Rules))
 _FIELDS = [*_OF_QUERY, "k", "explain", *_OF_RULES]
@@ -45,17 +40,11 @@ class Request:
         return type(self)(Query(**query), reader.get("k", self.k), own, reader.get("explain", self.explain))
 
 
-def make_lists(
-    requests: Sequence[Request],
-    now: np.datetime64,
-    index: ArticleIndex,
-    activity: Activity,
-    gather: Gather,
-    score: Score,
-) -> list[Draft]:
+def make_lists(requests: Sequence[Request], ranking: Ranking, now: np.datetime64) -> list[Draft]:
     """Each request's finished list, which does not depend on the other requests."""
+    index, activity = ranking.index, ranking.activity
     queries, clock = [request.query for request in requests], activity.clock(now)
-    drafts = [Draft(index, x.rules, x.k, now, x.query.ids, x.query.article) for x in requests]
+    drafts = [Draft(index, _rules(x, ranking), x.k, now, x.query.ids, x.query.article) for x in requests]
     trials = {}
     for i, request in enumerate(requests):
         slots, seed = explored_slots(request.query, request.k, request.rules.explore, activity.state.until)
@@ -68,16 +57,24 @@ def make_lists(
         offers: dict[int, np.ndarray] = {}
         for k in {drafts[i].k for i in short}:
             alike = [i for i in short if drafts[i].k == k]
-            lists = gather([queries[i] for i in alike], clock, [drafts[i].allows for i in alike], k)
+            lists = ranking.shortlists([queries[i] for i in alike], clock, [drafts[i].allows for i in alike], k)
             offers.update(zip(alike, lists, strict=True))
         more = {i for i, rows in offers.items() if len(rows) >= drafts[i].k}
         for i, rows in offers.items() if first else ():
             new = np.setdiff1d(trials[i][1], rows) if i in trials else rows[:0]
             offers[i] = np.concatenate([drafts[i].pins, rows, new])
         short, first = [i for i in short if len(offers[i])], False
-        scores = score([queries[i] for i in short], [offers[i] for i in short], clock) if short else []
+        scores = ranking.next_click([queries[i] for i in short], [offers[i] for i in short], clock) if short else []
         short = [i for i, values in zip(short, scores, strict=True) if drafts[i].offer(offers[i], values) and i in more]
 
     for i, trial in trials.items():
         drafts[i].explore(*trial)
     return drafts
+
+
+def _rules(request: Request, ranking: Ranking) -> Rules:
+    """A model without signals has nothing to go on for a stranger, and so offers some of everything."""
+    model = ranking.model
+    if request.rules.diversity is None and model and not model.signals and ranking.is_cold(request.query):
+        return replace(request.rules, diversity=COLD_DIVERSITY)
+    return request.rules

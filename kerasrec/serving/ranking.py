@@ -58,6 +58,10 @@ class Ranking:
                 self.scores([Query()] * count, np.zeros(size, np.int32), now)
 
     @property
+    def model(self) -> Ranker | None:
+        return self._model
+
+    @property
     def is_listwise(self) -> bool:
         """Whether a score of `next_click` may depend on the other rows."""
         return bool(self._model and self._model.stages.listwise and not self._next_click)

@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import batched
 from typing import Any, Literal, overload
 
@@ -17,12 +16,12 @@ from kerasrec.models.ranker import Ranker
 from kerasrec.reading.options import MAX_CANDIDATES
 from kerasrec.serving.changes import as_changes
 from kerasrec.serving.drafts import Draft, as_result
-from kerasrec.serving.explaining import Turns, reasons
+from kerasrec.serving.explaining import Turns, explained
 from kerasrec.serving.lists import Request, make_lists
 from kerasrec.serving.logs import ArticlesLike
 from kerasrec.serving.messages import Event, History, Query, Recommendation, Time, as_id, as_ids, as_time, coerce
 from kerasrec.serving.ranking import Ranking
-from kerasrec.serving.rules import COLD_DIVERSITY, MOST_READ, MOST_RESULTS, Rules, as_count
+from kerasrec.serving.rules import MOST_READ, MOST_RESULTS, Rules, as_count
 from kerasrec.serving.scorer import HISTORIES
 from kerasrec.serving.search import Search
 from kerasrec.serving.similarity import fill_with_similar
@@ -39,7 +38,7 @@ class Recommender:
     Threads may share a recommender. It leaves the model as it is; make a new one after training the model further.
 
     Args:
-        model: A model, a `.keras` file a preset's name, or `"most_read"`, which needs no model.
+        model: A model, a `.keras` file, a preset's name, or `"most_read"`, which needs no model.
         articles: `data.articles`, a table as `kerasrec.read_articles` takes it, or a list of dicts.
         shortlist: How many articles a list is chosen from.
         clicks: Whether the events given to `observe` report clicks. If not, signals count views alone.
@@ -226,7 +225,7 @@ class Recommender:
             if not self._index.visible(row := self._index.rows([name]), now):
                 raise KerasrecError(f"There is no article {name!r}.")
             draft = Draft(self._index, checked, k, now, article=name)
-            fill_with_similar(draft, self._index, row[0], now)
+            fill_with_similar(draft, self._index, self._activity, row[0], now)
             return draft.results()
 
     def search(self, text: str = "", k: int = 20, offset: int = 0, *, time: Time | None = None) -> list[Recommendation]:
@@ -314,46 +313,12 @@ class Recommender:
 
     def _lists(self, requests: Sequence[Request], now: np.datetime64) -> list[list[Recommendation]]:
         with self._lock:
-            requests = [self._with_diversity(request) for request in requests]
-            drafts = make_lists(
-                requests, now, self._index, self._activity, self._ranking.shortlists, self._ranking.next_click
-            )
+            drafts = make_lists(requests, self._ranking, now)
             lists = [draft.results() for draft in drafts]
         return [
-            self._explained(results, request.query, draft, now) if request.explain else results
+            explained(results, draft, request.query, self._ranking, self._lock, now) if request.explain else results
             for request, draft, results in zip(requests, drafts, lists, strict=True)
         ]
-
-    def _with_diversity(self, request: Request) -> Request:
-        """A model that reads text alone has nothing to go on for a stranger, and so offers some of everything."""
-        open_to_it = request.rules.diversity is None and self.model and not self.model.signals
-        if open_to_it and self._ranking.is_cold(request.query):
-            return replace(request, rules=replace(request.rules, diversity=COLD_DIVERSITY))
-        return request
-
-    def _explained(
-        self, results: list[Recommendation], query: Query, draft: Draft, now: np.datetime64
-    ) -> list[Recommendation]:
-        if not (self.model and results):
-            return results
-        with self._lock:
-            read = self._index.known(query.ids)[-self.model.options.history_length :]
-            read = np.unique(read[self._index.visible(read, now)])
-            clicks = dict(zip(self.articles.ids[read], self.articles.titles[read], strict=True))
-        if not clicks:
-            return results
-        # Only to a listwise model do the other candidates make a difference.
-        rows, places = (
-            (draft.rows, draft.chosen) if self._ranking.is_listwise else (draft.rows[draft.chosen], slice(None))
-        )
-
-        def score(queries: Sequence[Query]) -> np.ndarray:
-            return np.array(self._ranking.next_click(queries, [rows] * len(queries), self._activity.clock(now)))[
-                :, places
-            ]
-
-        found = reasons(query, clicks, score, self._lock.patiently)
-        return [replace(result, because=because) for result, because in zip(results, found, strict=True)]
 
 
 def _as_model(model: Ranker | str | os.PathLike[str]) -> Ranker | None:

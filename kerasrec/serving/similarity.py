@@ -1,41 +1,62 @@
 """What to read after one article: the articles most like it, with a lead for those that are fresh."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from kerasrec.serving.activity import Activity
 from kerasrec.serving.drafts import Draft
 from kerasrec.serving.index import ArticleIndex
 from kerasrec.serving.rules import HOUR
 
-NEWEST = 2000
+POOL = 2000
 """How many articles are compared, unless too few of them are allowed."""
 LEAD = 3.0
 """What an article gains by being brand new, in standard deviations of the cosine."""
 HALF_LIFE_HOURS = 24
-_FRESH = 100  # on a site that publishes little, the half-life stretches over this many articles
+_FRESH = 30  # on a site that publishes little, the half-life stretches over this many articles
+_SAMPLE = 256  # articles that give the standard deviation
 
 
-def fill_with_similar(draft: Draft, index: ArticleIndex, row: int, now: np.datetime64) -> None:
-    """Offers a draft the newest articles, and older and undated ones only while it has a slot left."""
-    rows, count = index.newest(NEWEST, now), NEWEST
-    published = index.articles.published
-    half_life = max(HALF_LIFE_HOURS, float(np.ptp(published[rows[:_FRESH]]) / HOUR)) if len(rows) else 1
-    first, spread = draft.pins, None
-    while not draft.is_full:
-        if whole := len(rows) < count:
-            rows = np.arange(len(index), dtype=np.int32)
-        rows = np.concatenate([first, rows[draft.allows(rows)]])
-        if len(rows):
-            likeness = index.cosines(row, rows) if index.vectors[row].any() else _same_labels(index, row, rows)
-            spread = spread or max(float(likeness.std()), 1e-3)
-            freshness = np.nan_to_num(np.exp2((published[rows] - now) / HOUR / half_life))
-            draft.offer(rows, likeness + LEAD * spread * freshness)
-        if whole:
+def fill_with_similar(draft: Draft, index: ArticleIndex, activity: Activity, row: int, now: np.datetime64) -> None:
+    """Offers a draft ever more articles, until it is full."""
+    sample = np.arange(0, len(index), len(index) // _SAMPLE + 1)
+    lead, pins = LEAD * max(float(_likeness(index, row, sample).std()), 1e-3), draft.pins
+    for pool in _pools(index, row, now):
+        if len(rows := np.concatenate([pins, pool[draft.allows(pool)]])):
+            draft.offer(rows, _likeness(index, row, rows) + lead * _freshness(index, activity, rows, now))
+        if draft.is_full:
             return
-        first, count = first[:0], count * 8
-        rows = rows[:0] if draft.is_full else index.newest(count, now)
+        pins = pins[:0]
 
 
-def _same_labels(index: ArticleIndex, row: int, rows: np.ndarray) -> np.ndarray:
-    """In place of cosines where there are no vectors."""
+def _pools(index: ArticleIndex, row: int, now: np.datetime64) -> Iterator[np.ndarray]:
+    """The newest articles, then older ones. The undated are reached only by comparing the whole catalogue."""
+    count = POOL
+    while len(dated := index.newest(count, now)) == count:
+        yield dated
+        count *= 8
+    if len(every := np.arange(len(index))) > POOL:
+        yield np.union1d(dated, np.argpartition(-_likeness(index, row, every), POOL)[:POOL])
+    yield every
+
+
+def _likeness(index: ArticleIndex, row: int, rows: np.ndarray) -> np.ndarray:
+    """Cosines or, where there are no vectors, the share of the labels that are the same."""
+    if index.vectors[row].any():
+        return index.cosines(row, rows)
     labels = index.articles.categories, index.articles.subcategories
     return np.mean([(column[rows] == column[row]) & bool(column[row]) for column in labels], axis=0)
+
+
+def _freshness(index: ArticleIndex, activity: Activity, rows: np.ndarray, now: np.datetime64) -> np.ndarray:
+    """From 1 for a brand new article down to 0. An undated one is as fresh as it is being shown and read."""
+    published = index.articles.published
+    latest = published[index.newest(_FRESH, now)]
+    half_life = max(HALF_LIFE_HOURS, np.ptp(latest) / HOUR if len(latest) else 0)
+    freshness = np.exp2((published[rows] - now) / HOUR / half_life)
+    if (undated := np.isnan(freshness)).any():
+        clock = activity.clock(now)
+        attention = np.log1p(activity.views(rows[undated], clock) + activity.popularity(rows[undated], clock))
+        freshness[undated] = attention / max(attention.max(), 1)
+    return freshness

@@ -3,6 +3,7 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import batched
 
 import numpy as np
 import pytest
@@ -246,6 +247,6 @@ def test_other_threads_get_their_turns_during_an_explanation(recommender, monkey
 
         monkeypatch.setattr(explaining, "sleep", other)
         assert (recommender.recommend(history, explain=True), answers) == (expected, [])  # alone, it does not rest
-        monkeypatch.setattr("kerasrec.serving.recommender.reasons", lambda *x: other() or explaining.reasons(*x))
+        monkeypatch.setattr(explaining, "batched", lambda *x, **named: other() or batched(*x, **named))
         assert recommender.recommend(history, explain=True) == expected
     assert len(answers) == 1 + 4  # one before, and one after each 15 clicks
