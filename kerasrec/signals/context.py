@@ -48,13 +48,12 @@ class Context:
     def columns(self) -> list[str]:
         return [*self.values, *filter(None, [self.page])]
 
-    def names(self, log: Impressions) -> Iterator[np.ndarray]:
-        """For each column, each impression's value as the name of a source, or `""`."""
+    def names(self, log: Impressions) -> Iterator[tuple[list[str], np.ndarray]]:
+        """For each column, its distinct values as names of sources or `""`, and each impression's place among them."""
         for column, known in self.values.items():
-            names, known = {}, set(known)
-            for value in set(values := _texts(log, column).to_pylist()):
-                names[value] = f"{column}={value}" if value in known else ""
-            yield np.array([names[value] for value in values], object)
+            encoded = _texts(log, column).dictionary_encode()
+            names = [f"{column}={value}" if value in known else "" for value in encoded.dictionary.to_pylist()]
+            yield names, encoded.indices.to_numpy()
 
     def pages(self, log: Impressions) -> np.ndarray:
         """The id of the article that each impression's reader was on, or `""`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import count, filterfalse, repeat
 
 import numpy as np
 from numba import njit
@@ -43,8 +44,8 @@ ENTRY = np.dtype([("key", "f8"), ("slot", "i8")])
 """All counts fade alike, so an article's key changes only with its own events. A chart rises to its end."""
 
 
-def _blank(count: int) -> np.ndarray:
-    table = np.zeros(count, COUNTER)
+def _blank(rows: int) -> np.ndarray:
+    table = np.zeros(rows, COUNTER)
     table["updated"] = table["first_shown"] = table["last_shown"] = -np.inf
     return table
 
@@ -72,11 +73,12 @@ class Counters:
     def named(self, level: int | str, names: Iterable[str], add: bool) -> np.ndarray:
         """The slots of some names. A new name gets a new slot with `add`, and the blank one without."""
         keys, known = [name and f"{level}:{name}" for name in names], self.slots
-        slots = [known.setdefault(key, len(known)) if add else known.get(key, BLANK_SLOT) for key in keys]
+        if add:
+            known.update(zip(dict.fromkeys(filterfalse(known.__contains__, keys)), count(len(known))))
         if (more := len(known) - len(self.table)) > 0:
             self.table = np.concatenate([self.table, _blank(more + len(known) // 4)])
             self.categories = np.pad(self.categories, (0, len(self.table) - len(self.categories)))
-        return np.array(slots, np.int32)
+        return np.fromiter(map(known.get, keys, repeat(BLANK_SLOT)), np.int32, len(keys))
 
     def find(self, names: np.ndarray, add: bool) -> np.ndarray:
         """The slots `(rows, 4)` of `level_names`."""

@@ -52,7 +52,7 @@ def situations(
     records["clicks"] = np.isfinite(since).sum(axis=1)
     kinds = counters.named(_CONTEXT, ["first click", "later click"], add)
     sources = [*records["recent"].T[:2], categories[:, 0], kinds[(since[:, 0] <= VISIT_GAP).astype(int)]]
-    sources += [counters.named(_CONTEXT, names, add) for names in context.names(log)]
+    sources += [counters.named(_CONTEXT, names, add)[places] for names, places in context.names(log)]
     records["sources"][:, : len(sources)] = np.column_stack(sources)
     return Situations(records, categories, since, on_page)
 
