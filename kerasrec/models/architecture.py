@@ -122,7 +122,8 @@ class Architecture:
         for layer in user_encoder.layers:
             if isinstance(layer, MaskedUserEmbedding) and "user_rank" in options.used:
                 options.used["user_rank"] = layer.rank or 0
-        optimizer = keras.optimizers.Adam(options.learning_rate, global_clipnorm=options.clip_norm or None)
+        limits = {"global_clipnorm": options.clip_norm or None, "weight_decay": options.weight_decay or None}
+        optimizer = keras.optimizers.Adam(options.learning_rate, **limits)
         _ = options.freeze_news, options.batch_size, options.clicks_per_history, options.live or options.negatives
         model = Ranker(news_encoder, user_encoder, scorer, options.used, name=self.name)
         model.features, model.signals = Features(declared.features.values()), declared.signals

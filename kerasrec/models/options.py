@@ -39,6 +39,7 @@ class Options(Checked):
     )
 
     learning_rate: float = option(1e-3, "Adam's learning rate.", 0)
+    weight_decay: float = option(0.0, "Decoupled weight decay, as AdamW's.", 0)
     clip_norm: float = option(0.0, "Clip the gradient's global norm to this. 0 does not clip.", 0)
     batch_size: int = option(256, "About how many clicks fill a step, or impressions for a live model.", 1)
     negatives: int = option(4, "Passed-over candidates drawn for each click.", 1)

@@ -16,16 +16,19 @@ if TYPE_CHECKING:
 
 MOST_CANDIDATES = 5_000_000
 """A model that reads signals trains on the latest impressions up to this many candidates."""
+MOST_DRAWN = 1_000_000
+"""The same for drawn negatives, from which there is less to learn."""
 
 
 def epochs(model: Ranker, impressions: Impressions, packs: int = 1) -> Epochs:
     """The model's training steps as NumPy arrays, for where TensorFlow is missing."""
     options, stages, log, signals = model.options, model.stages, impressions, None
+    most = MOST_DRAWN if impressions.negatives_drawn else MOST_CANDIDATES
     if model.signals:
-        log, signals = recent_signals(model.signals.before(impressions), impressions, MOST_CANDIDATES)
+        log, signals = recent_signals(model.signals.before(impressions), impressions, most)
     if len(log) < len(impressions):
         logging.getLogger("kerasrec").warning(
-            f"{model.name} trains on the latest {MOST_CANDIDATES:,} candidates, which are {len(log):,} of the "
+            f"{model.name} trains on the latest {most:,} candidates, which are {len(log):,} of the "
             f"{len(impressions):,} impressions. The earlier ones feed its signals and histories."
         )
     negatives = None if options.live else options.negatives

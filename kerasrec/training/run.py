@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
+from keras.optimizers.schedules import CosineDecayRestarts
 
 from kerasrec import backend
 from kerasrec.batching.dataset import as_stream
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from kerasrec.signals import SignalState
 
 log = logging.getLogger("kerasrec")
+
+_DRAWN_VALIDATION = 20_000  # impressions with drawn negatives, which suffice to choose an epoch
 
 
 @dataclass(frozen=True)
@@ -83,16 +86,19 @@ def fit(
     fitted, validation = (
         impressions.split_by_time(run.validation_share) if run.validation_share else (impressions, None)
     )
-    model = _start(builder, fitted, run, settings, context)
+    model, annealing = _start(builder, fitted, run, settings, context)
     plan = epochs(model, fitted, packs)
+    if annealing:
+        annealing.first_decay_steps = plan.steps
     if run.init and model.signals:
         model.signals = model.signals.before(fitted)
         model.signals.observe(fitted)
     warm = bool(run.init) or state.text_model != "none"
     if warm and not resumed:
         state.start_weights = model.get_weights()
-    if validation and not resumed:
-        auc = _validate(model, validation)
+    checked = validation and validation.take(slice(_DRAWN_VALIDATION if validation.negatives_drawn else None))
+    if checked and not resumed:
+        auc = _validate(model, checked)
         if warm:
             state.best_auc, state.best_weights = auc, state.start_weights
 
@@ -102,9 +108,11 @@ def fit(
         log.info(f"Continuing from the checkpoint at epoch {state.epoch + 1}, step {state.step}")
     if run.epochs:
         patience = run.patience or (1 if warm and not model.options.freeze_news else 3)
-        metrics = [RankingMetrics(validation)] if validation else []
+        metrics = [RankingMetrics(checked)] if checked else []
         _fit(model, plan, run, context, [*metrics, KeepPlace(state), KeepBest(state, patience)])
         _restore_best(model, context)
+        steady = {"learning_rate": annealing.initial_learning_rate} if annealing else {}
+        model.compile(new_optimizer(model, **steady), model.loss)
     model.note_seen(impressions)
     signals = model.signals
     if signals and validation:
@@ -116,12 +124,16 @@ def fit(
 
 def _start(
     builder: Callable[..., Ranker], fitted: Impressions, run: Run, settings: Mapping[str, Any], context: Context
-) -> Ranker:
-    """The model as training finds it: new, warm started, or at its checkpoint."""
+) -> tuple[Ranker, CosineDecayRestarts | None]:
+    """The model as training finds it: new, warm started, or at its checkpoint. A live one comes with its schedule."""
     if settings.get("backbone") and run.text_model not in ("auto", "none"):
         raise KerasrecError("--text_model has no effect beside --backbone, which is its own text model.")
     cold = starts_cold(run, settings, fitted.format == "simulated")
     model = builder(fitted, **(settings if cold else warm_options(architecture_of(builder), settings)))
+    annealing, rate = None, model.optimizer.get_config()["learning_rate"]
+    if run.epochs and model.options.live and isinstance(rate, float):  # its steps are noisy, so each epoch ends slowly
+        annealing = CosineDecayRestarts(rate, first_decay_steps=1, t_mul=1.0)
+        model.compile(new_optimizer(model, learning_rate=annealing), model.loss)
     if context.folder and context.replicas.is_chief:  # the first, best and latest weights, and Adam's two moments
         floats = sum(math.prod(weight.shape) for weight in 3 * model.weights + 2 * model.trainable_weights)
         context.folder.require_room(4 * floats)
@@ -130,7 +142,7 @@ def _start(
     elif not cold:
         context.state.text_model = warm_start(model, fitted, run.text_model, seed=run.seed, progress=True)
     context.replicas.share_weights(model)
-    return model
+    return model, annealing
 
 
 def _validate(model: Ranker, validation: Impressions) -> float:
@@ -178,4 +190,3 @@ def _restore_best(model: Ranker, context: Context) -> None:
     if state.diverged:
         log.warning(f"The loss stopped being finite, so training stopped. Keeping epoch {state.best_epoch}.")
     model.set_weights(state.best_weights)
-    model.compile(new_optimizer(model), model.loss)

@@ -9,6 +9,8 @@ from kerasrec.backend import Tensor
 from kerasrec.zoo import lstur
 from kerasrec.zoo.naml import history_attention
 
+_HEAD_ALONE = {"freeze_news": True, "learning_rate": 5e-3, "weight_decay": 0.3}
+
 
 @dataclass(frozen=True)
 class Options(lstur.TitleOptions):
@@ -23,6 +25,4 @@ def title_or_categories(article: Article, options: Options) -> Tensor:
     return Concatenate()(article.categories(options))
 
 
-live_ranker = Architecture(
-    title_or_categories, history_attention, None, Options, "live_ranker", warm={"freeze_news": True}
-)
+live_ranker = Architecture(title_or_categories, history_attention, None, Options, "live_ranker", warm=_HEAD_ALONE)
