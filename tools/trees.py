@@ -18,6 +18,7 @@ from kerasrec import backend
 from kerasrec.data.log import Impressions
 from kerasrec.report import Scored, build_report, write_report
 from kerasrec.signals import SignalState, without_clicks
+from kerasrec.signals.context import Context
 from kerasrec.text import pretrained
 
 DATA = flags.DEFINE_string("data", None, "A data set with train and dev.", required=True)
@@ -48,9 +49,10 @@ def main(_: Sequence[str]) -> None:
     from kerasrec.evaluation.scoring import MODES
     from kerasrec.training.teacher import Teacher
 
-    data, state = kerasrec.load_dataset(DATA.value), SignalState()
+    data = kerasrec.load_dataset(DATA.value)
     train, dev = data.split("train"), data.split("dev")
     logs = (*train.split_by_time(0.1), dev)
+    state = SignalState(context=Context.of(train))
     teacher = Teacher(pretrained.choose("auto", train.articles.titles.tolist()))
     texts = [similarity(log, teacher.vectors(log.articles.titles.tolist())) for log in logs]
     signals = [state.replay(log, clicks=True) for log in logs]

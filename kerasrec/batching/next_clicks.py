@@ -10,13 +10,14 @@ from kerasrec.batching.shortlists import CURRENT, gathered, shortlists, similari
 from kerasrec.data.log import UNKNOWN, Impressions
 from kerasrec.data.ragged import Ragged
 from kerasrec.settings import SHORTLIST
-from kerasrec.signals import SignalState
+from kerasrec.signals import NAMES, SignalState
 from kerasrec.signals.context import Context
 
 ROW = 32
 """The click, and a sample of its shortlist."""
 _REMEMBERED = 500  # clicks of a history that are left out of a shortlist
 _PART = 2048  # clicks
+_OF_LISTS = [NAMES.index(name) for name in ("list_length", "usual_list_length")]  # a shortlist is shown to nobody
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class NextClicks:
 
 def features(state: SignalState, requests: Impressions, vectors: np.ndarray) -> np.ndarray:
     """What the next-click scorer reads of each candidate."""
-    return np.hstack([state.read_next(requests), similarities(requests, vectors)])
+    signals = state.read_next(requests)
+    signals[:, _OF_LISTS] = 0
+    return np.hstack([signals, similarities(requests, vectors)])
 
 
 def replayed(

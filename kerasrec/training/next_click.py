@@ -26,7 +26,6 @@ LEAST_CLICKS = 200
 _WIDTHS = (128, 64)
 _BATCH, _EPOCHS, _MOST_STEPS = 128, 8, 8000
 _LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.2
-_OF_LISTS = ("list_length", "usual_list_length")  # a shortlist is shown to nobody, so its length means nothing
 
 
 def fit_next_click(model: Ranker, train: Impressions, *, seed: int = 0, signals: SignalState | None = None) -> None:
@@ -40,28 +39,34 @@ def fit_next_click(model: Ranker, train: Impressions, *, seed: int = 0, signals:
         seed: Seeds the samples and the weights.
         signals: The state before `train`. The default is the model's own, rebuilt from the log.
     """
-    from kerasrec.batching.next_clicks import next_clicks
-
     if not (model.options.live and model.signals):
         raise KerasrecError(f"This {model.name} has no live signals to choose by. Build it with live=True.")
-    clicks, state = clicks_of(train), (signals or model.signals).before(train)
-    chosen = np.sort(np.random.default_rng(seed).permutation(len(clicks))[:MOST_CLICKS])
+    found = examples_of(model, (signals or model.signals).before(train), train, seed)
+    if len(found.inputs) < LEAST_CLICKS:
+        log.info(f"Only {len(found.inputs)} of them were in a shortlist, which is too few to learn from.")
+    else:
+        model.next_click = _fitted(found, model.next_click, seed)
+
+
+def examples_of(
+    model: Ranker, state: SignalState, train: Impressions, seed: int, most: int = MOST_CLICKS
+) -> NextClicks:
+    """Up to `most` of a log's clicks with their shortlists, as the model sees them."""
+    from kerasrec.batching.next_clicks import next_clicks
+
+    clicks = clicks_of(train)
+    chosen = np.sort(np.random.default_rng(seed).permutation(len(clicks))[:most])
     log.info(f"Training for the next click on {len(chosen):,} of {len(clicks):,} clicks")
     current = np.flatnonzero(train.articles.published <= train.times.max())
     rows = np.union1d(np.union1d(train.whole.mentioned_articles(), train.lone_clicks.articles), current)
     vectors = Scorer(model).encode(train.articles, rows[rows >= 0]).vectors
-    examples = next_clicks(state, train, clicks.take(chosen), vectors, seed)
-    if len(examples.inputs) < LEAST_CLICKS:
-        log.info(f"Only {len(examples.inputs)} of them were in a shortlist, which is too few to learn from.")
-    else:
-        model.next_click = _fitted(examples, [state.NAMES.index(name) for name in _OF_LISTS], model.next_click, seed)
+    return next_clicks(state, train, clicks.take(chosen), vectors, seed)
 
 
-def _fitted(examples: NextClicks, unread: list[int], start: NextClickScorer | None, seed: int) -> NextClickScorer:
+def _fitted(examples: NextClicks, start: NextClickScorer | None, seed: int) -> NextClickScorer:
     count, slots, width = examples.inputs.shape
     sample = examples.inputs[:: count // 4000 + 1].reshape(-1, width).astype(np.float32)
     mean, scale = sample.mean(axis=0), scales(sample).astype(np.float32)
-    scale[unread] = 0
     if start := start if start and ((start.scale > 0) >= (scale > 0)).all() else None:  # unless a signal is new to it
         mean, scale = start.mean, start.scale
 

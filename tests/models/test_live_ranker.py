@@ -28,7 +28,7 @@ def shaken(log, rows, keep, rng):
     clicked[log.candidates.take(rows).positions()] ^= True
     places = log.candidates.take(others).positions()
     candidates[places] = rng.choice(log.candidates.flat(), len(places))
-    order[others] = rng.integers(0, len(log), len(others))
+    order[others] = rng.choice(np.flatnonzero(log.users != log.users[keep]), len(others))
     changed = {"users": log.users[order], "histories": log.histories.take(order), "clicked": clicked}
     return replace(log, candidates=replace(log.candidates, values=candidates), **changed)
 
@@ -37,11 +37,12 @@ def shaken(log, rows, keep, rng):
 def test_no_event_within_the_delay_or_later_changes_a_score(model, seed):
     log, rng = newsroom().dev, np.random.default_rng(seed)
     row = np.argsort(log.times)[rng.integers(len(log) // 2, len(log))]
-    expected, hidden = by_impression(model, log)[row], log.times >= log.times[row] - DELAY
+    expected, late = by_impression(model, log)[row], log.times >= log.times[row] - DELAY
+    hidden = late & ((log.users != log.users[row]) | (log.times >= log.times[row]))  # own clicks are not delayed
     np.testing.assert_allclose(
         by_impression(model, shaken(log, np.flatnonzero(hidden), row, rng))[row], expected, atol=1e-4
     )
-    assert np.abs(by_impression(model, shaken(log, np.flatnonzero(~hidden), row, rng))[row] - expected).max() > 1e-2
+    assert np.abs(by_impression(model, shaken(log, np.flatnonzero(~late), row, rng))[row] - expected).max() > 1e-2
 
 
 def test_scoring_leaves_the_state_at_the_end_of_training(model):
