@@ -25,8 +25,9 @@ from kerasrec.report.runs import compare_runs
 from kerasrec.settings import MODELS
 
 SEEDED = ("lstur_ini", "lstur_con", "cne_sue", "nrms", "naml", "live_ranker")
+SLOW = ("miner", "mins", "caum", "pp_rec")
 EXPERIMENTS: dict[str, dict[str, Any]] = {
-    **{name: {"model": name} for name in MODELS},
+    **{name: {"model": name} | ({"epochs": 1} if name in SLOW else {}) for name in MODELS},
     **{f"{name}_cold": {"model": name, "text_model": "none", "epochs": 2} for name in MODELS[:3]},
     "backbone": {"model": "naml", "backbone": "auto"},
 }
@@ -38,7 +39,7 @@ SEEDS = flags.DEFINE_integer("seeds", 3, f"How many seeds {', '.join(SEEDED)} ge
 
 
 def train(data: Path, folder: Path, seed: int, options: dict[str, Any]) -> None:
-    """One run as the command does it, with what it cost until the model was trained."""
+    """One run as the command does it, with what it cost up to the end of its last epoch."""
     start_backend(Backend())
     import keras
 
@@ -47,7 +48,7 @@ def train(data: Path, folder: Path, seed: int, options: dict[str, Any]) -> None:
         on_train_batch_end=lambda *_: ends.append(time.process_time()),
         on_train_end=lambda _: ends.append(time.process_time()),
     )
-    run = kerasrec.train(data=data, output=folder, seed=seed, callbacks=[timer], **options)
+    run = kerasrec.train(data=data, output=folder, seed=seed, callbacks=[timer], questions=0, **options)
     fitted, _ = kerasrec.load_dataset(data).split("train").split_by_time(run.config["validation_share"])
     epoch = timer.params["steps"] * median(later - earlier for earlier, later in pairwise(ends))
     cost = {"clicks_per_second": int(fitted.labels.flat().sum()) / epoch, "seconds": ends[-1]}
@@ -80,7 +81,7 @@ def main(_: Sequence[str]) -> None:
         for data in sets
     }
     print(format_comparison(compare_runs(folder for folders in runs.values() for folder in folders)), end="\n\n")
-    print("| Model |", *(f"{data.name}: clicks per CPU second | CPU seconds to a trained model |" for data in sets))
+    print("| Model |", *(f"{data.name}: clicks per CPU second | CPU seconds to the last epoch's end |" for data in sets))
     print("|---|" + "--:|--:|" * len(sets))
     for name in filter(MODELS.__contains__, NAMES.value):
         print(f"| {name} |", *(f"{costs(runs[name, data])} |" for data in sets))
