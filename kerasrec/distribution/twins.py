@@ -81,6 +81,13 @@ class TensorFlowTwin(Twin):
         super().__init__(model, **{name: limit / replicas for name, limit in limits.items() if limit})
         self.replicas, self.clips = replicas, any(limits.values())
 
+    def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
+        if training:
+            return super().call(inputs, training)
+        # Keras builds the loss on the mean of the replicas' inputs, whose ids are floats. It needs only the shape.
+        specs = keras.tree.map_structure(lambda x: keras.KerasTensor(x.shape, x.dtype), inputs)
+        return keras.ops.zeros(self.compute_output_spec(specs).shape)
+
     def train_step(self, step: Step) -> dict[str, Tensor]:
         import tensorflow as tf
 
