@@ -103,7 +103,7 @@ def test_a_saved_backbone_keeps_them(tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"config": {"model_type": "mpnet"}}, "no converter for the architecture mpnet"),
+        ({"config": {"model_type": "funnel"}}, "no converter for the architecture funnel"),
         ({"config": {"hidden_act": "relu"}}, "hidden_act is relu"),
         ({"pooling": "weightedmean_tokens"}, "pools by weightedmean"),
         ({"modules": ["Pooling", "LayerNorm"]}, "LayerNorm"),
