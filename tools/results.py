@@ -81,7 +81,9 @@ def main(_: Sequence[str]) -> None:
         for data in sets
     }
     print(format_comparison(compare_runs(folder for folders in runs.values() for folder in folders)), end="\n\n")
-    print("| Model |", *(f"{data.name}: clicks per CPU second | CPU seconds to the last epoch's end |" for data in sets))
+    print(
+        "| Model |", *(f"{data.name}: clicks per CPU second | CPU seconds to the last epoch's end |" for data in sets)
+    )
     print("|---|" + "--:|--:|" * len(sets))
     for name in filter(MODELS.__contains__, NAMES.value):
         print(f"| {name} |", *(f"{costs(runs[name, data])} |" for data in sets))

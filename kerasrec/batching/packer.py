@@ -32,7 +32,10 @@ class Pack:
 
 
 def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`np.unique(values, return_inverse=True)` for small integers, without a sort. `EMPTY` stays `EMPTY`."""
+    """`np.unique(values, return_inverse=True)`, for small integers without a sort. `EMPTY` stays `EMPTY`."""
+    if values.max(initial=0) > 16 * len(values):
+        distinct, inverse = np.unique(np.append(values, EMPTY), return_inverse=True)
+        return distinct[1:], inverse[:-1].astype(np.int32) - 1
     index = np.zeros(values.max(initial=0) + 2, np.int32)
     index[values] = 1
     distinct = np.flatnonzero(index[:-1])

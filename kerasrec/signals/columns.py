@@ -108,7 +108,7 @@ def of_successors(
         np.log1p(in_visit.sum(axis=1))[owners],
         readers.on_page[owners],
         since[:, 0] < ages[owners, 0],
-        read.any(axis=1) & ~in_history & (not log.negatives_drawn),
+        read.any(axis=1) & ~in_history,
         alike[:, 0],
         np.log1p((alike & in_visit[owners]).sum(axis=1)),
         alike.sum(axis=1) / (readers.records["clicks"][owners] + 1),

@@ -331,7 +331,8 @@ class SignalState:
         signals = np.zeros((len(slots), len(self.NAMES)), np.float32)
         recalls = self._visits.read(heads, cutoffs, lengths, articles)
         signals[:, : len(COUNTED)] = assemble(log, readings, recalls, shares, clicks)
-        if clicks and self.NAMES != COUNTED:
+        # Drawn negatives were all clicked lately, so these signals would single out any other candidate as the click.
+        if clicks and self.NAMES != COUNTED and not log.negatives_drawn:
             now = self._situations(log, np.full(len(log), NONE) if whole_histories else heads, add=False)
             following = self._successors.read(now.records, cutoffs, lengths, articles)
             signals[:, len(COUNTED) :] = of_successors(

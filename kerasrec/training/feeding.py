@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 MOST_CANDIDATES = 5_000_000
 """A model that reads signals trains on the latest impressions up to this many candidates."""
-MOST_DRAWN = 1_000_000
+MOST_DRAWN = 300_000
 """The same for drawn negatives, from which there is less to learn."""
 
 

@@ -25,7 +25,7 @@ class Run(Checked):
     patience: int | None = option(
         None,
         "Stop after this many epochs without a better validation AUC. The default is 3, or 1 when fine-tuning "
-        "warm-started text encoders, which overfit quickly.",
+        "warm-started text encoders, which overfit quickly, and for a log of clicks alone.",
         1,
     )
     validation_share: float = option(

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("kerasrec")
 
-_DRAWN_VALIDATION = 20_000  # impressions with drawn negatives, which suffice to choose an epoch
+_DRAWN_VALIDATION = 5000  # impressions with drawn negatives, which suffice to choose an epoch
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def fit(
     if resumed:
         log.info(f"Continuing from the checkpoint at epoch {state.epoch + 1}, step {state.step}")
     if run.epochs:
-        patience = run.patience or (1 if warm and not model.options.freeze_news else 3)
+        patience = run.patience or (1 if fitted.negatives_drawn or (warm and not model.options.freeze_news) else 3)
         metrics = [RankingMetrics(checked)] if checked else []
         _fit(model, plan, run, context, [*metrics, KeepPlace(state), KeepBest(state, patience)])
         _restore_best(model, context)

@@ -158,6 +158,7 @@ def test_drawn_candidates_leave_no_trace(make_log):
     signals = first.replay(later, clicks=True)
     np.testing.assert_array_equal(signals, second.replay(later, clicks=True))
     assert signals[:, NAMES.index("clicks_48h")].any()
+    assert not signals[:, len(COUNTED) :].any()
     silent = [i for i, name in enumerate(NAMES) if name.startswith(("views", "exposure", "reader_views", "in_history"))]
     assert not signals[:, silent].any()
 
