@@ -87,7 +87,7 @@ def build_report(
     return {
         **headline,
         "metrics": list(means[leader.label]),
-        "verdict": wording.of_both(conclusion, next_click and next_click["verdict"], impressions.negatives_drawn),
+        "verdict": wording.of_both(conclusion, (next_click or {}).get("verdict"), impressions.negatives_drawn),
         "next_click": next_click,
         "negatives_drawn": impressions.negatives_drawn,
         "dataset": {"name": name, "split": split, "readers": bootstrap.readers, **_describe(impressions)},
