@@ -141,13 +141,12 @@ class Packer:
         """How many of the leading groups fit, going by the sizes that simply add up."""
         rows, histories = groups.rows.take(order), groups.histories(order)
         candidates = groups.candidates[rows.flat()]
-        first_use = np.full(self._catalogue.size + 1, len(order))
-        np.minimum.at(first_use, histories.flat(), histories.owners())
-        np.minimum.at(first_use, candidates.ravel(), np.repeat(rows.owners(), candidates.shape[1]))
-        articles = np.flatnonzero(first_use[:-1] < len(order))
+        articles, local = _distinct(np.concatenate([histories.flat(), candidates.ravel()]))
+        first_use = np.full(len(articles) + 1, len(order))  # the last takes `EMPTY`
+        np.minimum.at(first_use, local, np.r_[histories.owners(), np.repeat(rows.owners(), candidates.shape[1])])
 
         def added(amounts: np.ndarray | None) -> np.ndarray:
-            return np.bincount(first_use[articles], amounts, len(order))
+            return np.bincount(first_use[:-1], amounts, len(order))
 
         demands = {"rows": rows.lengths, "articles": added(None)}
         for name, steps in self._steps.items():
