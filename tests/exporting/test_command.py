@@ -13,7 +13,7 @@ from kerasrec import KerasrecError, backend
 from kerasrec.cli.main import main
 from kerasrec.exporting import check, child, formats
 from tests.serving.own_models import Faded, columns_model
-from tests.support import ROOT, blocks, clean, make_articles, make_log, scrambled, tiny
+from tests.support import ROOT, blocks, make_articles, make_log, scrambled, tiny
 
 on_tensorflow = pytest.mark.skipif(backend.current() != "tensorflow", reason="a child process would not be patched")
 
@@ -63,12 +63,12 @@ def test_the_signals_of_an_export_name_no_reader_unless_asked(tmp_path, monkeypa
     monkeypatch.setattr("kerasrec.exporting.formats.RUNTIMES", {})
     monkeypatch.setattr("kerasrec.exporting.check.differences", lambda *_: {})
     model = tiny("live_ranker")
-    model.signals.observe(clean())
+    reader = json.dumps(model.signals.readers[0]).encode()
     for readers in False, True:
         kerasrec.export(model, tmp_path / str(readers), readers=readers)
         with np.load(tmp_path / str(readers) / "signals.npz") as arrays:
-            assert any(b'"U2"' in array.tobytes() for array in arrays.values()) == readers
-    assert "U2" in model.signals.readers
+            assert any(reader in array.tobytes() for array in arrays.values()) == readers
+    assert model.signals.readers
 
 
 def test_help_imports_no_framework(tmp_path):
