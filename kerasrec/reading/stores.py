@@ -61,6 +61,8 @@ def as_parquet(articles: Articles) -> bytes:
 def _rows(entries: list[Entry]) -> Iterator[dict[str, Any]]:
     for entry in entries:
         shown, context = entry.body.get("shown", ()), entry.body.get("context", {})
+        if "article" in entry.body:
+            context = {**context, "current_article_id": entry.body["article"]}
         # A click that names its answer labels that very list, and any other the latest one that showed the article.
         name = entry.answer or (str(entry.number) if shown or not entry.reader else None)
         shared = {**context, "user_id": entry.reader, "timestamp": entry.time, "impression_id": name}

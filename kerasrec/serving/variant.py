@@ -98,6 +98,7 @@ class Variant:
         return max(self._trained, now() - COUNTED)
 
     def _event(self, entry: Entry) -> Event:
+        """With its reader's history as it was then, and without the lists in its context, which no signal reads."""
         body = entry.body
         return Event(
             body["history"] if "history" in body else self._histories.of(entry.reader, entry.number),
@@ -105,7 +106,7 @@ class Variant:
             body.get("shown", ()),
             body.get("clicked", ()),
             np.datetime64(entry.time, "us"),
-            context=body.get("context", {}),
+            context={name: x for name, x in body.get("context", {}).items() if not isinstance(x, list)},
             article=body.get("article"),
         )
 
@@ -152,10 +153,7 @@ def version_of(source: str) -> str | None:
 def _snapshot_name(recommender: Recommender, version: str | None) -> str:
     """Models without signals start from nothing, so tomorrow's can go on from today's counts."""
     model = recommender.model
-    if model and model.signals:
-        origin = version or f"{model.name} until {model.signals.until}"
-    else:
-        origin = "clicks" if model and model.negatives_drawn else "lists"
+    origin = (version or f"{model.name} until {model.signals.until}") if model and model.signals else "no model"
     return f"signals of {origin}{'' if recommender.clicks else ', views alone'}"
 
 

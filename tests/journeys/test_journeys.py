@@ -122,7 +122,6 @@ def test_a_users_own_model(run, name, monkeypatch):
     assert max(json.loads(run("export", "--model=runs/next", "--json")[0])["differences"].values()) < 1e-4
 
 
-@pytest.mark.skip("most_read is not served yet")
 def test_a_publisher(run, monkeypatch):
     log = newsroom().train
     shift = np.datetime64(int(time.time()), "s") - log.times.max().astype("datetime64[s]")  # so that the log ends now

@@ -73,7 +73,6 @@ def start(tmp_path):
         yield start
 
 
-@pytest.mark.skip("most_read is not served yet")
 def test_kill_9_of_one_of_two_replicas_under_load_loses_no_acknowledged_event(start, serve, address):
     (process, connect), survivor = start(address), serve(models=["most_read"], store=address)
     acknowledged, busy = [], threading.Event()
@@ -104,7 +103,6 @@ def test_kill_9_of_one_of_two_replicas_under_load_loses_no_acknowledged_event(st
     assert sorted(survivor.service.memory.histories.readers()) == sorted(acknowledged)
 
 
-@pytest.mark.skip("most_read is not served yet")
 def test_after_sigterm_the_one_file_holds_everything(start, tmp_path):
     process, connect = start(tmp_path / "store.sqlite")
     with connect() as client:

@@ -25,7 +25,6 @@ def test_a_split_has_its_shares_and_moves_no_more_readers_than_it_must():
     assert moves == pytest.approx({(0, 0): 5000, (0, 1): 4000, (1, 1): 1000}, abs=150)
 
 
-@pytest.mark.skip("most_read is not served yet")
 def test_readers_keep_their_model_and_each_answer_counts_once(serve, address):
     replicas = [serve(models=["model", "most_read"], shares=[60, 40], store=address) for _ in range(2)]
     readers, clicked = Counter(), Counter()

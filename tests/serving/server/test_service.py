@@ -70,7 +70,6 @@ def test_a_posted_click_joins_the_history_and_leaves_the_list_at_once(serve):
     assert len(client.get("/readers/busy").json()["events"]) == KEPT + 5
 
 
-@pytest.mark.skip("most_read is not served yet")
 def test_the_next_page_holds_nothing_from_the_earlier_ones(serve):
     replicas, seen, after = [serve(**PLAIN), serve(**PLAIN)], [], None
     for number in range(4):
@@ -81,7 +80,6 @@ def test_the_next_page_holds_nothing_from_the_earlier_ones(serve):
     assert replicas[0].post("/recommend", json={"after": after[:-3]}).status_code == 422
 
 
-@pytest.mark.skip("most_read is not served yet")
 def test_a_batch_that_is_sent_twice_counts_once(serve, tmp_path):
     once, twice = serve(**PLAIN, store=tmp_path / "once"), serve(**PLAIN, store=tmp_path / "twice")
     events = [{"id": number, "clicked": [name]} for number, name in enumerate(["N1", "N2", "N2"])]
@@ -107,7 +105,6 @@ def test_hidden_articles_are_in_no_answer_and_stay_gone_after_a_restart(serve):
         assert "Secret" not in str(answers)
 
 
-@pytest.mark.skip("most_read is not served yet")
 def test_attributes_come_back_and_filter(serve):
     client = serve(**PLAIN)
     post(client, "/articles", articles=[{"id": "N1", "url": "/one", "paywall": False}, {"id": "N2", "paywall": True}])
@@ -115,7 +112,6 @@ def test_attributes_come_back_and_filter(serve):
     assert (found["id"], found["attributes"]) == ("N1", {"url": "/one", "paywall": False})
 
 
-@pytest.mark.skip("most_read is not served yet")
 def test_the_later_of_the_file_and_a_post_wins(serve):
     def start(modified, rows=slice(None), **changes):
         columns = {name: np.array([new, *getattr(clean().articles, name)[1:]], object) for name, new in changes.items()}
@@ -176,7 +172,6 @@ def test_a_forgotten_reader_stays_forgotten_though_the_models_file_has_them(serv
     assert (held["events"], held["history"], held["in_model"], history(client, "other")) == ([], [], True, ["N2"])
 
 
-@pytest.mark.skip("most_read is not served yet")
 def test_replicas_follow_each_other(serve, address):
     first, second = serve(**PLAIN, store=address), serve(**PLAIN, store=address)
     post(first, "/articles", articles=[{"id": "new", "title": "Typo", "published": "2020-01-01T00:00Z"}])
@@ -193,7 +188,6 @@ def test_replicas_follow_each_other(serve, address):
 
 
 @pytest.mark.parametrize("restart", [False, True])
-@pytest.mark.skip("most_read is not served yet")
 def test_a_clock_that_was_a_year_ahead_does_not_stick(serve, monkeypatch, restart):
     client, true_time = serve(**PLAIN, keep_days=30), time.time
     post(client, "/articles", articles=[{"id": "embargoed", "title": "x", "published": spelled(now() + DAY)}])
@@ -213,7 +207,6 @@ def test_a_clock_that_was_a_year_ahead_does_not_stick(serve, monkeypatch, restar
     assert client.service.scorer(0).signals.until <= np.datetime64(now(), "us")
 
 
-@pytest.mark.skip("most_read is not served yet")
 def test_a_replica_notices_a_store_that_was_restored_from_a_backup(serve):
     client = serve(**PLAIN)
     report(client, *({"user": name, "clicked": ["N1"]} for name in "ABC"))
@@ -224,7 +217,6 @@ def test_a_replica_notices_a_store_that_was_restored_from_a_backup(serve):
     soon(lambda: history(client, "B") == [] and "N2" not in listed(client, k=20))
 
 
-@pytest.mark.skip("most_read is not served yet")
 def test_a_full_disk_shows_in_the_health(serve):
     client = serve(**PLAIN)
     with client.service.store.database.transaction() as connection:  # SQLite then fails as it does on a full disk
@@ -237,7 +229,6 @@ def test_a_full_disk_shows_in_the_health(serve):
     assert listed(client)
 
 
-@pytest.mark.skip("most_read is not served yet")
 def test_events_expire_only_with_keep_days(serve, address):
     client = serve(**PLAIN, store=address)
     old = spelled(now() - 3 * DAY)
@@ -253,7 +244,6 @@ def test_events_expire_only_with_keep_days(serve, address):
         assert (len(client.service.store.all(IS_EVENT)), article(client, "new")["title"]) == (1, "New")
 
 
-@pytest.mark.skip("most_read is not served yet")
 def test_a_locked_store_refuses_writes_while_reads_go_on(serve, address, monkeypatch):
     monkeypatch.setattr("kerasrec.store.database.PATIENCE", 0.2)
     client, body = serve(**PLAIN, store=address), {"events": [{"id": "once", "user": "U1", "clicked": ["N1"]}]}
@@ -311,7 +301,6 @@ def test_concurrent_requests_are_scored_together_and_fail_apart(serve, monkeypat
     assert max(sizes) > 1
 
 
-@pytest.mark.skip("most_read is not served yet")
 def test_metrics_count_by_route_and_name_nobody(serve):
     client = serve(**PLAIN)
     report(client, {"user": "secret", "clicked": ["N1"]})
