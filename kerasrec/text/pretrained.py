@@ -121,7 +121,7 @@ def _load(name: str, preset: str) -> TextModel:
 
 def _backbone(name: str, preset: str, weights: bool = True) -> keras.Model:
     config = read_json(Path(preset, "config.json"))
-    if config.get("model_type") in ("bert", "roberta", "xlm-roberta"):  # keras-nlp would pass these over
+    if config.get("model_type") in ("bert", "mpnet", "roberta", "xlm-roberta"):  # keras-nlp would pass these over
         for key, usual in ("hidden_act", "gelu"), ("position_embedding_type", "absolute"):
             if config.get(key, usual) != usual:
                 raise unusable(name, f"its {key} is {config[key]}")
