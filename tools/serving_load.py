@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -142,8 +143,9 @@ def fill(store: Path, traffic: Traffic, count: int) -> None:
     """Adds events, spread over the last week, to a store of version 1."""
     week, end = np.timedelta64(7, "D").astype("m8[us]"), np.datetime64(int(time.time()), "s")
     times = np.datetime_as_string(end - week + np.arange(count) * (week // max(count, 1))).tolist()
-    events = ((moment, traffic.event()) for moment in times)
-    rows = ((moment, x["user"], json.dumps(x["shown"]), json.dumps(x["clicked"])) for moment, x in events)
+    lists = [(json.dumps(x["shown"]), json.dumps(x["clicked"])) for x in (traffic.event() for _ in range(10_000))]
+    readers = traffic.rng.integers(READERS, size=count).tolist()
+    rows = ((moment, f"R{reader}", *ids) for moment, reader, ids in zip(times, readers, cycle(lists), strict=False))
     with closing(sqlite3.connect(store)) as db, db:
         db.executemany("INSERT INTO events VALUES (NULL, ?, ?, '[]', ?, ?)", rows)
 
