@@ -45,8 +45,8 @@ def train(data: Path, folder: Path, seed: int, options: dict[str, Any]) -> None:
 
     ends: list[float] = []
     timer = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: ends.append(time.process_time()),
-        on_train_end=lambda _: ends.append(time.process_time()),
+        on_train_batch_end=lambda batch, logs: ends.append(time.process_time()),
+        on_train_end=lambda logs: ends.append(time.process_time()),
     )
     run = kerasrec.train(data=data, output=folder, seed=seed, callbacks=[timer], questions=0, **options)
     fitted, _ = kerasrec.load_dataset(data).split("train").split_by_time(run.config["validation_share"])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from kerasrec.batching.shortlists import CURRENT, gathered, shortlists, similarities
+from kerasrec.batching.shortlists import CURRENT, SIMILARITIES, gathered, shortlists, similarities
 from kerasrec.data.log import UNKNOWN, Impressions
 from kerasrec.data.ragged import Ragged
 from kerasrec.settings import SHORTLIST
@@ -65,17 +65,17 @@ def next_clicks(
     state: SignalState, log: Impressions, clicks: Impressions, vectors: np.ndarray, seed: int
 ) -> NextClicks:
     """A row for each of `clicks` whose shortlist holds it."""
-    rng, inputs, offsets = np.random.default_rng(seed), [], []
+    rng, used = np.random.default_rng(seed), 0
+    inputs = np.empty((len(clicks), ROW, len(state.NAMES) + len(SIMILARITIES)), np.float16)
+    offsets = np.empty((len(clicks), ROW), np.float32)
     for reading, requests, lists in replayed(state, log, clicks, vectors):
         hits = np.flatnonzero(lists.values == np.repeat(requests.candidates.flat(), lists.lengths))
-        owners = lists.owners()[hits]
-        places, offset = _sampled(lists.lengths[owners], hits - lists.starts[owners], rng)
+        owners, new = lists.owners()[hits], slice(used, used := used + len(hits))
+        places, offsets[new] = _sampled(lists.lengths[owners], hits - lists.starts[owners], rng)
         rows = lists.values[lists.starts[owners, None] + places]
         asked = replace(requests.take(owners), candidates=Ragged.from_lengths(rows.ravel(), np.full(len(rows), ROW)))
-        if len(asked):
-            inputs.append(features(reading, asked, vectors).astype(np.float16).reshape(len(rows), ROW, -1))
-            offsets.append(offset)
-    return NextClicks(*(np.concatenate(x or [np.zeros(0)]) for x in (inputs, offsets)))
+        inputs[new] = features(reading, asked, vectors).reshape(inputs[new].shape)
+    return NextClicks(inputs[:used], offsets[:used])
 
 
 def _on_pages(requests: Impressions, context: Context, ids: pd.Index) -> Impressions:

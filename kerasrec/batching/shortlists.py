@@ -35,7 +35,7 @@ def shortlists(likely: Ragged, newest: Ragged, histories: Ragged, vectors: np.nd
         size: The longest list.
     """
     found, lengths = np.empty(len(likely) * size, np.int32), np.empty(len(likely), np.int64)
-    _choose(*map(_parts, (likely, newest, histories.last(_HISTORY))), vectors, size, found, lengths)
+    _choose(_parts(likely), _parts(newest), _parts(histories.last(_HISTORY)), vectors, size, found, lengths)
     return Ragged.from_lengths(found[: lengths.sum()], lengths)
 
 
@@ -56,7 +56,7 @@ def _row(lists: tuple, number: int) -> np.ndarray:
 
 
 @njit(cache=True, fastmath=True)
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
+def _dot(first: np.ndarray, second: np.ndarray) -> np.float32:
     total = np.float32(0)
     for axis in range(len(first)):
         total += first[axis] * second[axis]

@@ -207,7 +207,7 @@ class Request(Reader):
         from kerasrec.signals.context import Context
 
         log, options = self.declared.log, self.declared.options
-        columns = {"auto": None, "none": []}.get(options.context, options.context.split(","))
+        columns = None if options.context == "auto" else [x for x in options.context.split(",") if x != "none"]
         state = SignalState(timedelta(seconds=options.feedback_delay), Context.of(log, columns))
         state = self.declared.signals = state.before(log)
         _, sample = recent_signals(state, log, _SAMPLE)

@@ -124,8 +124,9 @@ def _load(path: Path, state: str, articles: Articles, read: Callable[[], Splits]
         if (text := json.dumps(contents)) not in logs:  # the splits of one log share it
             values = {name: restore(value) for name, value in contents["log"].items() if name != "part_of"}
             values["attributes"] = columns(values["attributes"], text, parsed)
-            *lone, names = values["lone_clicks"]
-            values["lone_clicks"] = LoneClicks(*lone, columns(names, f"lone {text}", lambda: parsed().lone_clicks))
+            times, users, rows, names = values["lone_clicks"]
+            attributes = columns(names, f"lone {text}", lambda: parsed().lone_clicks)
+            values["lone_clicks"] = LoneClicks(times, users, rows, attributes)
             whole = contents["log"]["part_of"]
             logs[text] = Impressions(articles, **values, part_of=whole and restore_log(whole, lambda: parsed().whole))
         return logs[text]

@@ -83,7 +83,7 @@ class Activity:
 
     def warm_up(self) -> None:
         """Has Numba compile the counting now, on a state that is thrown away."""
-        scratch, ids = Activity(self.state.emptied(), self._index, True, False), self._index.articles.ids[:1]
+        scratch, ids = Activity(self.state.emptied(), self._index, True, False), self._index.articles.ids[:1].tolist()
         scratch.observe([Event(user="reader", shown=ids, clicked=ids)])
 
     @property

@@ -7,7 +7,7 @@ from kerasrec.data.ragged import Ragged
 from kerasrec.signals.counters import BLANK_SLOT, CHARTS, HOUR, SITE_SLOT, Counters, count_events, faded
 from kerasrec.signals.successors import SPANS, TERMS, Successors, count_clicks, scale, term
 
-_SPANS = SPANS.index("1h"), SPANS.index("6h")
+_SHORT, _LONG = SPANS.index("1h"), SPANS.index("6h")
 _FADED = 1e-6
 
 
@@ -55,13 +55,11 @@ def _gather(
                 size = _credit(sums, pool, size, entry["slot"], value / total)
         for number in range(TERMS):
             _, slot, kind, weight = term(situations[request], number)
-            for span in _SPANS:
-                if slot != BLANK_SLOT:
-                    factor = weight * scale(sources[slot], kind, span, cutoff)
-                    for place in range(sources[slot]["size"]):
-                        size = _credit(
-                            sums, pool, size, articles[slot, place], factor * counts[slot, place, kind, span]
-                        )
+            if slot != BLANK_SLOT:
+                short, long = scale(sources[slot], kind, _SHORT, cutoff), scale(sources[slot], kind, _LONG, cutoff)
+                for place in range(sources[slot]["size"]):
+                    chance = short * counts[slot, place, kind, _SHORT] + long * counts[slot, place, kind, _LONG]
+                    size = _credit(sums, pool, size, articles[slot, place], weight * chance)
         best = pool[:size][np.argsort(-sums[pool[:size]], kind="mergesort")[:count]]
         found[used : used + len(best)], lengths[request] = best, len(best)
         sums[pool[:size]], used = 0, used + len(best)

@@ -82,7 +82,7 @@ def _parts(header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Parts:
     # Where a file does not say when its events began, the oldest time in it is the best bound.
     times = np.r_[table["first_shown"], table["updated"], pending["time"], rows["time"]]
     clock["since"] = float(saved.get("since", times[np.isfinite(times)].min(initial=np.inf)))
-    facts = {"NAMES": names, "context": Context(**header.get("context", {}))}
+    context = Context(**header.get("context", {}))
     slots = {key: slot for slot, key in enumerate(header["slots"])}
     counters, successors = Counters(slots, table, Pending(pending), np.zeros(len(table), np.int32)), Successors()
     visits = Visits(dict(header["latest"]), rows, array("items", ITEM), len(rows))
@@ -92,11 +92,12 @@ def _parts(header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Parts:
         successors.sources[:], successors.pending = array("sources", SOURCE), Pending(array("clicks", CLICK))
         successors.articles[successors.used] = array("successors", np.int32)
         successors.counts[successors.used] = arrays["counts"]
-    if not _consistent(counters, successors, visits) or len(facts["context"].values) > MOST_CONTEXT:
+    if not _consistent(counters, successors, visits) or len(context.values) > MOST_CONTEXT:
         raise ValueError("its parts do not fit together")
     if header["version"] == 1:
         counters.fill_charts()
-    return clock, facts | {"counts_repeats": bool(header.get("counts_repeats", True))}, counters, successors, visits
+    facts = {"NAMES": names, "context": context, "counts_repeats": bool(header.get("counts_repeats", True))}
+    return clock, facts, counters, successors, visits
 
 
 def _consistent(counters: Counters, successors: Successors, visits: Visits) -> bool:
@@ -106,7 +107,7 @@ def _consistent(counters: Counters, successors: Successors, visits: Visits) -> b
         return bool(((low <= values) & (values < high)).all())
 
     rows, slots, clicks = visits.visits, len(counters.table), successors.pending.records
-    numbers = counters.pending.records["slots"], counters.categories, counters.charts["slot"], visits.items["slot"]
+    numbers = [counters.pending.records["slots"], counters.categories, counters.charts["slot"], visits.items["slot"]]
     numbers += successors.articles, clicks["slot"], clicks["situation"]["sources"], clicks["situation"]["recent"]
     return (
         list(counters.slots)[:2] == list(Counters().slots)

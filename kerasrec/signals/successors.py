@@ -15,11 +15,14 @@ SPANS = ("15m", "1h", "6h", "48h")
 RECENT = 20
 """How many of a reader's latest clicks count as read together with the next."""
 MOST_CONTEXT = 3
-GROUPS = ("after_last", "after_second_last", "after_category", "in_visit")
-GROUPS += (*(f"in_context_{number + 1}" for number in range(MOST_CONTEXT)), "with_last_few", "with_recent")
+GROUPS = (
+    *("after_last", "after_second_last", "after_category", "in_visit"),
+    *(f"in_context_{number + 1}" for number in range(MOST_CONTEXT)),
+    *("with_last_few", "with_recent"),
+)
 """Each is an estimate of the next click. All but the last two have one source."""
 SOURCES = len(GROUPS) - 2
-LAST, SECOND_LAST = range(2)
+_SECOND_LAST = GROUPS.index("after_second_last")
 
 _WIDTH = 128  # successors kept for a source. A new one takes the place of the lightest.
 _SMOOTHING = 4.0  # clicks
@@ -114,7 +117,7 @@ def count_clicks(tables: tuple, clicks: np.ndarray, cursor: int, before: float) 
         for span in range(len(SPANS)):
             worth[span] = np.exp2(time % _ERA / _HALF_LIVES[span])
         for group in range(SOURCES):
-            if group != SECOND_LAST:  # it is only read, as if it had been the last
+            if group != _SECOND_LAST:  # it is only read, as if it had been the last
                 _add(tables, situation["sources"][group], _NEXT, slot, time, worth)
         for source in situation["recent"]:
             _add(tables, source, _LATER, slot, time, worth)
@@ -170,7 +173,7 @@ def term(situation: np.ndarray, number: int) -> tuple[int, int, int, float]:
     back = (number - SOURCES) % RECENT
     if number < SOURCES + RECENT:
         return SOURCES, situation["recent"][back] if back < 5 else BLANK_SLOT, _LATER, 0.5 ** (back + 1)
-    return SOURCES + 1, situation["recent"][back], _LATER, 1 / max(situation["clicks"], 1)
+    return SOURCES + 1, situation["recent"][back], _LATER, 1 / np.maximum(situation["clicks"], 1)
 
 
 TERMS = SOURCES + 2 * RECENT

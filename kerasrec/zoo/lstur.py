@@ -74,7 +74,7 @@ def long_term(reader: Reader, width: int, options: Options) -> Tensor:
     return MaskedUserEmbedding(rows, width, options.mask_rate, rank or None, name="long_term")(users)
 
 
-def _pooled(states: Tensor, name: str, by_attention: bool, options: Options) -> Tensor:
+def _pooled(states: Tensor, name: str, by_attention: bool, options: TitleOptions) -> Tensor:
     if by_attention:
         return AdditiveAttention(options.attention_dim or None, name=f"{name}_attention")(states)
     return MaskedMean(name=f"{name}_average")(states)
