@@ -110,6 +110,8 @@ class Impressions:
     """Those of the whole log. A part keeps them all, and the signals take each when their clock reaches it."""
     made_up: np.ndarray | None = None
     """Marks the impressions that nobody saw. They are scored, and the signals do not count them."""
+    unshown: np.ndarray | None = None
+    """Marks the impressions that hold clicks alone, such as page views among a server's events."""
     other_events: dict[str, int] = field(default_factory=dict)
     """How many rows of the whole log were passed over, by the name of their event."""
     part_of: Impressions | None = field(default=None, repr=False)
@@ -149,6 +151,7 @@ class Impressions:
             candidates=self.candidates.take(rows),
             attributes=self.attributes.take(rows),
             made_up=None if self.made_up is None else self.made_up[rows],
+            unshown=None if self.unshown is None else self.unshown[rows],
             part_of=self.whole,
         )
 

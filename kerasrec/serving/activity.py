@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-from itertools import groupby
 
 import numpy as np
 
@@ -52,18 +51,19 @@ class Activity:
             log = replace(events, negatives_drawn=events.negatives_drawn or self._negatives_drawn)
             self.state.observe(log, self.clicks and log.clicked is not None)
             return
-        for shown, run in groupby(self.stamp(events), lambda event: bool(event.shown)):
-            alike = list(run)
-            lists = [event.shown or event.clicked for event in alike]
-            rows, times = [self._index.rows(ids) for ids in lists], np.array([event.time for event in alike])
-            log = replace(
-                as_log(self._index, alike, rows, times, self.state.context.columns, self.state.context.page),
-                ids=np.array([secrets.token_hex(8) for _ in alike], object),  # equal events at one time are no repeat
-                clicked=np.array([x in event.clicked for event, ids in zip(alike, lists, strict=True) for x in ids]),
-                negatives_drawn=self._negatives_drawn or not shown,
-            )
-            self.state.observe(log, self.clicks)
-            self._listen(alike)
+        if not (ordered := self.stamp(events)):
+            return
+        lists = [event.shown or event.clicked for event in ordered]
+        rows, times = [self._index.rows(ids) for ids in lists], np.array([event.time for event in ordered])
+        log = replace(
+            as_log(self._index, ordered, rows, times, self.state.context.columns, self.state.context.page),
+            ids=np.array([secrets.token_hex(8) for _ in ordered], object),  # equal events at one time are no repeat
+            clicked=np.array([x in event.clicked for event, ids in zip(ordered, lists, strict=True) for x in ids]),
+            negatives_drawn=self._negatives_drawn,
+            unshown=np.array([not event.shown for event in ordered]),
+        )
+        self.state.observe(log, self.clicks)
+        self._listen(ordered)
 
     def signals(self, log: Impressions) -> np.ndarray:
         """The signals of lists as they are shown."""

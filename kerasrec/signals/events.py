@@ -60,8 +60,9 @@ def of_lists(log: Impressions, slots: np.ndarray, shares: np.ndarray, clicks: bo
     clicked = log.labels.flat() if clicks else np.zeros(len(owners), bool)
     if log.click_times is not None:  # the later ones are among the lone clicks
         clicked &= log.click_times[log.candidates.positions()] <= log.times[owners]
-    happened = (clicked | (not log.negatives_drawn)) & real[owners]
-    exposure = (not log.negatives_drawn) / np.maximum(log.candidates.lengths, 1)
+    shown = np.full(len(log), not log.negatives_drawn) & (True if log.unshown is None else ~log.unshown)
+    happened = (clicked | shown[owners]) & real[owners]
+    exposure = shown / np.maximum(log.candidates.lengths, 1)
 
     events = np.zeros(len(owners), EVENT)
     events["time"], events["slots"], events["exposure"] = times[owners], slots, exposure[owners]
@@ -70,7 +71,7 @@ def of_lists(log: Impressions, slots: np.ndarray, shares: np.ndarray, clicks: bo
         ids = log.articles.ids[log.candidates.flat()[places]]
         events[places] = events[places[np.lexsort([ids.astype(str), owners[places]])]]
     visits = np.zeros(len(log), VISIT)
-    visits["time"], visits["shown"] = times, not log.negatives_drawn
+    visits["time"], visits["shown"] = times, shown
     visits["size"] = np.bincount(owners[happened], minlength=len(log))
     return visits, readers(log, np.where(real, log.users, UNKNOWN)), events[happened]
 
