@@ -75,7 +75,7 @@ def _read_part(part: Part, name: str, selection: Selection, encoding: str) -> It
     """The blocks of one file or DataFrame, which is read again for each other column that is asked for."""
     is_file = isinstance(part, File)
     keys, first_stamp = (partition(part), stamp(part)) if is_file else ({}, None)
-    part = part.copy(deep=False) if isinstance(part, pd.DataFrame) else part
+    part = part if isinstance(part, File) else part.copy(deep=False)
     selection = replace(selection, partition=tuple(keys))
 
     def blocks(other: str = "") -> Iterator[Block]:
