@@ -67,12 +67,13 @@ def run_day(
     story = int(np.searchsorted(articles.published, start + DAY // 4 * SECOND))
     truth = replace(truth, appeal=np.where(np.arange(len(articles)) == story, options.appeal, truth.appeal))
     row_of, histories = {name: row for row, name in enumerate(articles.ids)}, _histories(data)
+    names = data.split("train").user_ids
     clicked, explored, shown, at_top, minutes = [], [], set[int](), list[bool](), np.inf
     for number in range(options.rounds):
         now = start + number * DAY // options.rounds * SECOND
         newest = np.searchsorted(articles.published, [now], "right") - 1
         users = rng.choice(len(truth.activity), options.visits, replace=False, p=truth.activity)
-        readers: list[dict[str, Any]] = [{"user": data.train.user_ids[x], "history": histories[x]} for x in users]
+        readers: list[dict[str, Any]] = [{"user": names[x], "history": histories[x]} for x in users]
         lists, events = recommender.recommend_batch(readers, K, time=now, **rules), []
         for user, reader, listed in zip(users, readers, lists, strict=True):
             ids = [article.id for article in listed]
@@ -97,7 +98,7 @@ def run_day(
 
 def _histories(data: Dataset) -> dict[int, list[dict[str, Any]]]:
     """What each reader has clicked by the end of the training log."""
-    log, histories = data.train, defaultdict[int, list[dict[str, Any]]](list)
+    log, histories = data.split("train"), defaultdict[int, list[dict[str, Any]]](list)
     assert log.history_times is not None
     ids, times, labels = log.articles.ids, replace(log.histories, values=log.history_times), log.labels
     for i, user in enumerate(log.users.tolist()):
@@ -118,7 +119,7 @@ def start(model: Any, data: Dataset) -> kerasrec.Recommender:
     """A recommender that has counted the training log, as a trained model has."""
     recommender = kerasrec.Recommender(model, data.articles)
     if recommender.model is None:
-        recommender.observe(data.train)
+        recommender.observe(data.split("train"))
     return recommender
 
 
