@@ -40,6 +40,7 @@ class Options(Checked):
     appeal: float = option(
         6.0, "That of a story which appears at 06:00. The usual is 0, and a favourite topic adds 5.5."
     )
+    hits: float = option(0.03, "The share of the other articles, also in the training log, that are as liked.", 0, 1)
     seed: int = option(0, "Equal seeds give equal newsrooms and visits.")
 
 
@@ -131,7 +132,9 @@ def main(arguments: list[str]) -> None:
     flags.parse(arguments)
     options = flags.read(Options)
     start_backend(flags.read(Backend))
-    data, truth = simulate_with_truth(options.impressions, options.readers, options.articles, 12, options.seed)
+    data, truth = simulate_with_truth(
+        options.impressions, options.readers, options.articles, 12, options.seed, options.hits
+    )
     trained = train(data)
     measures = "Lists clicked | New articles shown | Story at the top after | Lists with it at the top"
     print(f"| Events | Recommender | `explore` | {measures} |")

@@ -19,6 +19,8 @@ TOPICS = len(CATEGORIES) * SUBCATEGORIES
 START = np.datetime64("2024-03-13", "us")
 DAY = 86_400
 TRAIN_DAYS = 6
+HIT = 6.0
+"""The appeal that is added to a story which most readers want."""
 ARCHIVE_DAYS = 14
 """Articles appear for this long before the log starts. Histories are drawn from them."""
 
@@ -65,7 +67,7 @@ def simulate(
 
 
 def simulate_with_truth(
-    impressions: int, readers: int, articles: int, candidates: int, seed: int
+    impressions: int, readers: int, articles: int, candidates: int, seed: int, hits: float = 0
 ) -> tuple[Dataset, Truth]:
     """What `simulate` gives, and the model of its readers, with which they can answer other lists."""
     if min(impressions, readers) < 1 or candidates < 2 or articles < 2 * candidates:
@@ -80,6 +82,8 @@ def simulate_with_truth(
     read_at = _history_times(histories, published)
     user_ids = _numbered("U", readers)
     activity = rng.lognormal(0, 0.7, readers)
+    if hits:
+        appeal += HIT * (rng.random(articles) < hits)
     truth = Truth(topics, appeal, tastes, activity / activity.sum(), 2 * articles // (ARCHIVE_DAYS + TRAIN_DAYS + 1))
 
     def log(count: int, first_day: int, days: int) -> Impressions:

@@ -7,12 +7,12 @@ import pytest
 from kerasrec.data.simulation import simulate_with_truth
 from tools.closed_loop import Options, run_day, start, train
 
-OPTIONS = Options()
+OPTIONS = Options(hits=0)
 
 
 @pytest.fixture(scope="module")
 def newsroom():
-    return simulate_with_truth(OPTIONS.impressions, OPTIONS.readers, OPTIONS.articles, 12, OPTIONS.seed)
+    return simulate_with_truth(OPTIONS.impressions, OPTIONS.readers, OPTIONS.articles, 12, OPTIONS.seed, OPTIONS.hits)
 
 
 def day(model, newsroom, options=OPTIONS, **rules):
@@ -31,18 +31,15 @@ def test_exploration_brings_a_new_story_into_the_most_read(newsroom, most_read):
     assert most_read.new_shown > 0.8 > 0.1 > blind.new_shown
 
 
-@pytest.fixture(scope="module")
-def live(newsroom):
-    """A day with a much-liked story, and one on which the same story is ordinary."""
+def test_live_ranker_shows_new_articles_and_is_clicked_more_than_the_most_read(newsroom, most_read):
+    live = day(train(newsroom[0]), newsroom)
+    assert live.new_shown > 0.9
+    assert live.clicked.mean() > most_read.clicked.mean() + 0.03
+
+
+def test_live_ranker_that_has_seen_liked_stories_keeps_a_new_one_at_the_top():
+    newsroom = simulate_with_truth(OPTIONS.impressions, OPTIONS.readers, OPTIONS.articles, 12, 0, Options().hits)
     model = train(newsroom[0])
-    return [day(model, newsroom, replace(OPTIONS, appeal=appeal)) for appeal in (OPTIONS.appeal, 0)]
-
-
-def test_live_ranker_shows_new_articles_and_is_clicked_more_than_the_most_read(live, most_read):
-    assert live[0].new_shown > 0.9
-    assert live[0].clicked.mean() > most_read.clicked.mean() + 0.03
-
-
-@pytest.mark.xfail(reason="Trained on this small log, the scorer goes by topic and age, and hardly by clicks.")
-def test_live_ranker_keeps_a_liked_story_at_the_top_for_longer_than_an_ordinary_one(live):
-    assert live[0].story_share > live[1].story_share + 0.2
+    liked, ordinary = (day(model, newsroom, replace(OPTIONS, appeal=appeal)) for appeal in (OPTIONS.appeal, 0))
+    assert liked.story_minutes < 12 * 60
+    assert liked.story_share > ordinary.story_share + 0.2
