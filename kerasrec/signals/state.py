@@ -300,7 +300,7 @@ class SignalState:
     def _finish(self, log: Impressions, clicks: bool) -> None:
         """Once a whole log's last impressions are counted, no part is left to bring the clicks that came after them."""
         lone, whole = log.lone_clicks, log.whole
-        ended = clicks and len(lone) and lone.times[-1] > self.until == whole.times.max()
+        ended = clicks and len(lone) and micros(lone.times[-1]) > self._until and self.until == whole.times.max()
         if ended and self._last_seen.issuperset(fingerprints(whole, self._until)):
             self._store(self._due(log, lone.times[-1]))
             self._settle()
