@@ -51,17 +51,17 @@ def dense_layers(name: str, usage: Usage) -> keras.Model | None:
     import keras
     from safetensors.numpy import load_file
 
-    head = keras.Sequential(name="dense_layers") if usage.dense else None
+    inputs = outputs = None
     for folder in usage.dense:
         config, weights = read_json(folder / "config.json"), load_file(folder / "model.safetensors")
         if (activation := config["activation_function"].rpartition(".")[2]) not in _ACTIVATIONS:
             raise unusable(name, f"a dense layer of it has the activation {activation}")
-        assert head is not None
-        if not head.layers:
-            head.add(keras.Input((config["in_features"],)))
-        head.add(keras.layers.Dense(config["out_features"], _ACTIVATIONS[activation], config["bias"]))
-        head.layers[-1].set_weights([weights["linear.weight"].T, *([weights["linear.bias"]] if config["bias"] else [])])
-    return head
+        if inputs is None:
+            inputs = outputs = keras.Input((config["in_features"],))
+        layer = keras.layers.Dense(config["out_features"], _ACTIVATIONS[activation], config["bias"])
+        outputs = layer(outputs)
+        layer.set_weights([weights["linear.weight"].T, *([weights["linear.bias"]] if config["bias"] else [])])
+    return None if inputs is None else keras.Model(inputs, outputs, name="dense_layers")
 
 
 def unusable(name: str, cause: str) -> KerasrecError:

@@ -1,6 +1,5 @@
 """What a recommender promises for every kind of model, on every backend."""
 
-import logging
 import sys
 from dataclasses import replace
 
@@ -110,7 +109,6 @@ def test_no_request_compiles(recommender, monkeypatch):
 
 def test_a_long_silence_is_reported_and_changes_no_mode(monkeypatch, caplog):
     monkeypatch.setattr("kerasrec.serving.activity.SILENCE", 3)
-    monkeypatch.setattr(logging.getLogger("kerasrec"), "propagate", True)
     model, log = scrambled(tiny("live_ranker")), awkward()
     request = list(requests(enriched(log)))[4]
     default, blind = (kerasrec.Recommender(model, log.articles, clicks=clicks) for clicks in (True, False))

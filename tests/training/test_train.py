@@ -63,12 +63,13 @@ def test_ctrl_c_saves_and_reaches_the_caller(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["run.checkpoint.npz"]
 
 
-def test_several_seeds_continue_after_those_that_are_finished(command):
+def test_several_seeds_continue_after_those_that_are_finished(command, capsys):
     arguments = ["train", f"--data={DATA}", *tiny_flags("nrms"), "--text_model=none", "--epochs=0", "--output=runs"]
     arguments.append("--questions=0")
     (first,) = kerasrec.train(
         "nrms", DATA, seeds=[3], text_model="none", epochs=0, output="runs", questions=0, **TINY["nrms"]
     )
+    capsys.readouterr()  # an earlier command of this process may have left the log on
     _, out, err = command(*arguments, "--seeds=3,4", "--json")
     assert (first.folder, err.count("Training nrms")) == (Path("runs/seed-3"), 1)
     assert [row["seeds"] for row in json.loads(out) if row["ranker"] == "nrms"] == [[3, 4]]

@@ -105,7 +105,10 @@ def test_a_week_of_updates_trains_on_every_click(tmp_path, monkeypatch, dev_shar
             learned.update(offered[-1].times)
 
     offered, model, unbroken = [], None, SignalState()
-    monkeypatch.setattr("kerasrec.training.run.epochs", lambda model, fitted, packs: offered.append(fitted))
+    monkeypatch.setattr(
+        "kerasrec.training.run.epochs", lambda _, fitted, packs: offered.append(fitted) or SimpleNamespace(steps=1)
+    )
+    monkeypatch.setattr("kerasrec.training.pipeline.fit_next_click", lambda *_, **__: None)
     monkeypatch.setattr("kerasrec.training.run._fit", fit)
     monkeypatch.setattr("kerasrec.training.run._validate", lambda *_: 0.5)
     monkeypatch.setattr("kerasrec.training.pipeline.report_on_run", lambda *_: {})
