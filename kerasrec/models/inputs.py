@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from kerasrec.signals import SignalState
 
 _SAMPLE = 500_000  # candidates that suffice to standardise the signals
+_DAMPED = 0.3  # the successors' signals are many and noisy, and at full size a head overfits them
 
 
 class Declared(TrainingLog):
@@ -204,6 +205,7 @@ class Request(Reader):
     @cached_property
     def _signals(self) -> Tensor:
         from kerasrec.signals import NAMES, SignalState, without_clicks
+        from kerasrec.signals.columns import COUNTED
         from kerasrec.signals.context import Context
 
         log, options = self.declared.log, self.declared.options
@@ -212,6 +214,7 @@ class Request(Reader):
         state = self.declared.signals = state.before(log)
         _, sample = recent_signals(state, log, _SAMPLE)
         flag, scale = NAMES.index("has_clicks"), scales(sample)
+        scale[len(COUNTED) :] *= _DAMPED
         offset = -sample.mean(axis=0, dtype=np.float64) * scale
         kernel = np.diag(scale)
         kernel[flag] = offset - without_clicks(offset)  # those that need clicks are shifted only when they are there

@@ -9,7 +9,7 @@ from kerasrec.backend import Tensor
 from kerasrec.zoo import lstur
 from kerasrec.zoo.naml import history_attention
 
-_HEAD_ALONE = {"freeze_news": True, "learning_rate": 5e-3, "weight_decay": 0.3}
+_HEAD_ALONE = {"freeze_news": True, "learning_rate": 5e-3, "weight_decay": 0.1}
 
 
 @dataclass(frozen=True)
