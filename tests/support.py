@@ -81,7 +81,8 @@ def scrambled(model, seed=0):
     """The model with no weight left at zero, so that every part shows in its scores."""
     rng = np.random.default_rng(seed)
     for weight in model.weights:
-        weight.assign(rng.normal(weight.name == "gamma", 0.4, weight.shape).astype("float32"))
+        spread = 0.1 if "standardise" in weight.path else 0.4  # it sums a hundred signals, and scores should stay small
+        weight.assign(rng.normal(weight.name == "gamma", spread, weight.shape).astype("float32"))
     return model
 
 

@@ -87,7 +87,7 @@ def test_a_missing_extra_names_the_install_command(monkeypatch, capsys):
 def test_a_child_process_does_not_run_the_users_script_again(tmp_path, monkeypatch):
     monkeypatch.setattr(Faded, "__module__", "__main__")
     with pytest.raises(KerasrecError, match="cannot import Faded from your script"):
-        child.write(columns_model(), tmp_path)
+        child.write(columns_model(), tmp_path, readers=False)
 
 
 def test_a_path_is_no_model(tmp_path):
@@ -127,7 +127,7 @@ def test_a_failed_conversion_is_one_message_and_keeps_an_empty_folder(model, tmp
 
 @on_tensorflow
 def test_a_file_that_appears_meanwhile_is_kept(model, tmp_path, monkeypatch):
-    def write(model, folder):
+    def write(model, folder, readers):
         for place, text in (folder, "exported"), (tmp_path, "mine"):
             (place / "export.json").write_text(text)
 
