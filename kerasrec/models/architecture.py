@@ -84,7 +84,10 @@ class Architecture:
         if given.get("backbone"):
             given["backbone"] = pretrained.choose(given["backbone"], train.articles.titles[train.mentioned_articles()])
         with _seeded(seed), warnings.catch_warnings():  # `stage` gives the mask back
-            warnings.filterwarnings("ignore", "Layer .* Conv1D.* was passed an input with a mask")
+            warnings.filterwarnings(
+                "ignore",
+                "Layer .*(Conv1D|RNN|GRU|LSTM|Bidirectional|TimeDistributed).* was passed an input with a mask",
+            )
             model = self._build(train, Recorded(group(**given)))
         if schedule:
             model.compile(new_optimizer(model, learning_rate=schedule))

@@ -74,7 +74,7 @@ def _drops_mask(layer: keras.Operation) -> bool:
 
 
 def _mended(operation: keras.Operation, *arguments: Any, **options: Any) -> Any:
-    """Carries the mask across a stock convolution, and shows an empty sequence to any other layer as one step."""
+    """Carries the mask across stock convolutions and RNNs, and shows other layers an empty sequence as one step."""
     if not (_needs_mending(operation) and len(arguments) == 1 and len(getattr(arguments[0], "shape", ())) >= 3):
         return operation(*arguments, **options)
     if _drops_mask(operation):
@@ -83,4 +83,8 @@ def _mended(operation: keras.Operation, *arguments: Any, **options: Any) -> Any:
         return WithMask()([operation(values, **options), mask])
     if not isinstance(mask := options.get("mask"), keras.KerasTensor):
         mask = GetMask()(arguments[0])
-    return operation(*arguments, **{**options, "mask": NeverEmpty()(mask)})
+    result = operation(*arguments, **{**options, "mask": NeverEmpty()(mask)})
+    if getattr(operation, "return_sequences", isinstance(operation, keras.layers.TimeDistributed)):
+        states, *last = keras.tree.flatten(result)  # Keras 3.16 has these layers drop the mask
+        return keras.tree.pack_sequence_as(result, [WithMask(zero=False)([states, mask]), *last])
+    return result

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
+import kerasrec
 from kerasrec import KerasrecError
 from tests.papers.plain import Plain
 from tests.reference import convolve, gru, lstm, sigmoid
-from tests.support import tiny
+from tests.support import awkward, scrambled, tiny
 
 
 class Lstur(Plain):
@@ -51,3 +52,10 @@ def test_equations(name, options):
 def test_only_a_recurrent_encoder_joins_the_long_term_vector(kind):
     with pytest.raises(KerasrecError, match="gru or lstm"):
         tiny("lstur_ini", history_encoder=kind)
+
+
+def test_a_stock_rnn_still_passes_its_mask_on_after_loading(tmp_path):
+    model = scrambled(tiny("lstur_con", title_lstm=True))
+    model.save(tmp_path / "model.keras")
+    loaded = kerasrec.load(tmp_path / "model.keras")
+    np.testing.assert_allclose(kerasrec.score(loaded, awkward()), kerasrec.score(model, awkward()), atol=1e-5)

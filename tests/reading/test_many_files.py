@@ -195,7 +195,7 @@ def test_files_that_unpack_beyond_reason(inputs, tmp_path, name):
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr("events.csv", newlines)
     elif name.endswith(".gz"):
-        path.write_bytes(gzip.compress(newlines) * 100)
+        path.write_bytes(gzip.compress((b" " * 1023 + b"\n") * 2**14) * 100)
     else:
         pd.DataFrame({"user_id": np.zeros(1_000_000, bool)}).to_parquet(path)
     with pytest.raises(KerasrecError, match="unpacks to over 250 times its size"):
