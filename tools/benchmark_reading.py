@@ -1,6 +1,6 @@
 """Times the readers on simulated files, beside the iterator of `recommenders` if its Python is given.
 
-    python tools/benchmark_reading.py --folder=/tmp/simulated --peer=PEER_VENV/bin/python
+    python tools/benchmark_reading.py --folder=simulated --peer=PEER_VENV/bin/python
     python tools/benchmark_reading.py --g1=G1_FOLDER
 
 The files are written on the first run and kept. Each measurement has a process of its own, so that its peak memory is
