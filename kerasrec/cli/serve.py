@@ -67,7 +67,9 @@ def run(flags: Flags) -> None:
             f"Serving {' and '.join(service.names)} with {len(service.recommenders[0]):,} articles at "
             f"http://{f'[{host}]' if ':' in host else host}:{port}/ and keeping what is posted in {store.name}"
         )
-        config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=10)
+        config = uvicorn.Config(
+            app, log_config=None, log_level="warning", access_log=False, timeout_graceful_shutdown=10
+        )
         uvicorn.Server(config).run([socket])
 
 

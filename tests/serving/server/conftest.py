@@ -59,7 +59,7 @@ def address(request, tmp_path):
 def running(service, token=None):
     with service, bind("127.0.0.1", 0, token) as socket:
         socket.listen()
-        server = uvicorn.Server(uvicorn.Config(create_app(service, token), log_level="warning"))
+        server = uvicorn.Server(uvicorn.Config(create_app(service, token), log_config=None, log_level="warning"))
         thread = threading.Thread(target=server.run, args=[[socket]])
         url = f"http://127.0.0.1:{socket.getsockname()[1]}"
         with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
